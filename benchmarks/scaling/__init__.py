@@ -3,7 +3,7 @@
 python -m benchmarks.scaling [NAME ...]
 
 Each module of this package lists its `CASES`. A NAME is a module, such as `text`, or the start of some cases' names,
-such as `text.chinese`. The exit status is 1 if any case fails. It needs Linux.
+such as `text.chinese`. The exit status is 1 if any case fails. It needs Linux with glibc.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import importlib
 import multiprocessing
 import pkgutil
@@ -59,6 +60,7 @@ def _peak_megabytes() -> float:
 
 def measure(work: Callable[[Any], object], value: object) -> Cost:
     """In a forked child, whose peak memory starts afresh with the input already in place."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the child could reuse, unseen, what this process has freed
     result, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_measure_here, args=(work, value, sender))
     child.start()
