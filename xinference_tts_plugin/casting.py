@@ -10,13 +10,13 @@ from loguru import logger
 
 from .audio import decode_clip
 from .backends import encoding
-from .errors import InvalidRequest, unknown
+from .errors import InvalidRequest
 from .request import SpeechRequest
 from .thirdparty.layers.family import Clip, Family, Options
 from .voices import Directory, Voice
 from .voices.builtin import BUILT_IN, built_in_voice
 from .voices.cache import VoiceCache
-from .voices.names import CLIENT_NAMES, DEFAULT, fold
+from .voices.names import CLIENT_NAMES, DEFAULT, fold, unknown_voice
 from .voices.transcribe import transcribe
 
 CACHED_VOICES = 32
@@ -50,7 +50,7 @@ class Casting:
         if placeholder and (rival or (self._traits.drifts and shared.instruct)):
             return self._as_requested(request)
         if rival and not tagged:
-            raise InvalidRequest(f"Both voice {name!r} and {rival} say who speaks. Leave one of them out.")
+            raise InvalidRequest(f"Both voice {str(name)[:80]!r} and {rival} say who speaks. Leave one of them out.")
 
         if name is None and not self._traits.needs_voice:
             role: Role | None = next(iter(self._traits.presets), None)
@@ -99,8 +99,8 @@ class Casting:
         if fold(end) in CLIENT_NAMES:
             return self._default(directory, CLIENT_NAMES[fold(end)])
         built_in = BUILT_IN if self._traits.clones or self._traits.drifts else ()
-        error = unknown("voice", end, dict.fromkeys([DEFAULT, *self._traits.presets, *directory.known, *built_in]))
-        raise error if end == name else InvalidRequest(f"{name!r} is an alias of a voice that is missing. {error}")
+        error = unknown_voice(end, directory.known, [DEFAULT, *self._traits.presets, *built_in])
+        raise error if end == name else InvalidRequest(f"{name[:80]!r} is an alias of a voice that is missing. {error}")
 
     def _find(self, key: str, directory: Directory) -> Role | None:
         return self._presets.get(key) or directory.voices.get(key) or (built_in_voice(key) if key in BUILT_IN else None)

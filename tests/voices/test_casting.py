@@ -1,4 +1,6 @@
+from copy import copy
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -19,12 +21,17 @@ def library(tmp_path, clip):
     return library
 
 
+@pytest.fixture(scope="module")
+def families(checkpoint):
+    return cache(lambda kind: catalog.open_family(checkpoint(kind), None)[1])
+
+
 @pytest.fixture
-def stage(checkpoint, library):
+def stage(families, library):
     """kind -> a function from a name and options to the speaker on that model."""
 
     def open_(kind, **traits):
-        _, family = catalog.open_family(checkpoint(kind), None)
+        family = copy(families(kind))
         family.traits = replace(family.traits, **traits)
         cast = casting.Casting(family)
 
@@ -45,6 +52,8 @@ def test_every_clients_name_gives_a_voice_and_a_typo_does_not(stage, kind):
         assert cast.voice is not None or cast.instruct
     with pytest.raises(InvalidRequest, match=r"Unknown voice 'anne'.*Choose from: default.*Anna"):
         speaker("anne")
+    with pytest.raises(InvalidRequest, match=r"^Unknown voice .{,400}$"):
+        speaker("x" * 100_000)
 
 
 def test_a_voice_is_encoded_once_for_its_content(stage, library, clip):
@@ -102,11 +111,12 @@ def test_a_voice_that_a_model_cannot_speak_is_an_error(stage, library):
 
 
 def test_a_missing_transcript_is_written_once_on_request(stage, library, monkeypatch):
-    monkeypatch.setenv("XINFERENCE_TTS_WHISPER", "openai/whisper-base")
-    library.add(Voice("mute", library.get("miles").recording))
+    listened = []
+    monkeypatch.setattr(casting, "transcribe", lambda recording: listened.append(recording) or "Ben speaks.")
     speaker = stage(CLONES)
-    assert not speaker("mute").voice.transcript
-    heard = speaker("mute", transcribe=True).voice
-    assert "fresh bread" in heard.transcript
-    assert speaker("mute", transcribe=True).voice is heard
+    assert not speaker("ben").voice.transcript
+    heard = speaker("ben", transcribe=True).voice
+    assert heard.transcript == "Ben speaks."
+    assert speaker("ben", transcribe=True).voice is heard
     assert speaker("anna", transcribe=True).voice.transcript == "Anna speaks."
+    assert listened == [library.get("ben").recording]

@@ -3,7 +3,9 @@ from typer.testing import CliRunner
 
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.cli.voices import app
-from xinference_tts_plugin.voices import Library
+from xinference_tts_plugin.voices import Library, Voice
+from xinference_tts_plugin.voices.folder import file_of
+from xinference_tts_plugin.voices.storage import dump_voice
 
 QUICK = ("--device", "cpu", "--quantization", "exact", "--max-new-tokens", 40, "--text", "Hello there.")
 
@@ -35,6 +37,17 @@ def test_the_life_of_a_voice(tmp_path, clip):
     assert voices("list").endswith("\ndefault -> Anne\n")
     assert "你好，" in voices("show", "anne", "-o", "b.wav")
     assert (tmp_path / "b.wav").read_bytes() == clip
+
+
+def test_stored_words_cannot_drive_the_terminal(clip):
+    hostile = "[red]a\x1b]0;title\x07\x9b2J\rb\u202e"
+    library = Library()
+    assert library.add(Voice("Anna", clip, transcript=hostile)).transcript == "[red]a ]0;title 2J b"
+    stored = Voice("Ben", clip, transcript=hostile, model=hostile, attributes={hostile: hostile})
+    (library.folder / file_of("ben")).write_bytes(dump_voice(stored))
+    (library.folder / "\x07.voice").touch()
+    for printed in voices("list"), voices("show", "ben"):
+        assert "[red]a" in printed and printed.replace("\n", "").isprintable()
 
 
 def test_whisper_fills_in_a_transcript(monkeypatch):

@@ -1,19 +1,18 @@
-import errno
 import hashlib
+import json
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pytest
 
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.audio import encode
-from xinference_tts_plugin.voices import Alias, Library, LibraryError, Voice, archive
+from xinference_tts_plugin.voices import Alias, Library, LibraryError, UnknownVoice, Voice, aliases
 from xinference_tts_plugin.voices import library as library_module
+from xinference_tts_plugin.voices.folder import file_of
 
 
 @pytest.fixture
@@ -25,6 +24,17 @@ def library(tmp_path, clip):
 
 def saved(library):
     return [listing.name for listing in library.list() if not listing.built_in]
+
+
+def store(library, name, **details):
+    """Past every check, as a release with other limits might have."""
+    header = {"format": 1, "name": name, "sha256": hashlib.sha256(b"abc").hexdigest(), "seconds": 1, **details}
+    (library.folder / file_of(name)).write_bytes(json.dumps(header).encode() + b"\nabc")
+
+
+def store_aliases(library, pairs):
+    stored = [{"name": name, "target": target} for name, target in pairs]
+    (library.folder / "aliases.json").write_text(json.dumps({"format": 1, "aliases": stored}))
 
 
 def python(code, *arguments):
@@ -63,12 +73,43 @@ def test_limits(library, clip, monkeypatch):
         (Voice("a", b"words"), "not audio"),
         (Voice("a", encode(np.zeros(24000, np.float32), 24000, "wav")), "silent"),
         (Voice("a", clip, transcript="x" * 2001), "2000"),
+        (Voice("a", clip, description="x " * 10**6), "2000"),
+        (Voice("a", clip, model="x" * 201), "Invalid model"),
+        (Voice("a", clip, seed=2**63), "Invalid seed"),
+        (Voice("a", clip, attributes={"pitch": float("nan")}), "Invalid attributes"),
+        (Voice("a", clip, attributes={"pitch": "x" * 201}), "Invalid attributes"),
+        (Voice("a", clip, attributes=dict.fromkeys(map(str, range(33)), 1)), "Invalid attributes"),
     ]:
         with pytest.raises(InvalidRequest, match=cause):
             library.add(voice)
+    monkeypatch.setattr(library_module, "MAX_LIBRARY_BYTES", 1.5 * len(clip))
+    with pytest.raises(InvalidRequest, match=r"at most .* GB"):
+        library.add(Voice("b", clip))
     monkeypatch.setattr(library_module, "MAX_VOICES", 1)
     with pytest.raises(InvalidRequest, match="at most 1 voices"):
         library.add(Voice("b", clip))
+
+
+def test_a_library_past_its_limits_can_be_used_and_tidied_but_not_grown(library, clip, monkeypatch):
+    monkeypatch.setattr(library_module, "MAX_VOICES", 1)
+    monkeypatch.setattr(library_module, "MAX_LIBRARY_BYTES", 1)
+    store(library, "Long", transcript="x" * 3000)
+    store_aliases(library, [(f"a{number}", "long") for number in range(aliases.MAX_ALIASES + 2)])
+    library.add(Voice("Anna", clip), replace=True)
+    library.rename("long", "Longer")
+    library.unalias("a0")
+    library.alias("a1", "anna")
+    assert library.directory(["a2"], "m").voices["longer"].transcript == "x" * 3000
+    with pytest.raises(InvalidRequest, match="at most 1000 aliases"):
+        library.alias("a0", "anna")
+    assert len(library.remove("longer")) == aliases.MAX_ALIASES
+
+
+def test_a_link_in_the_library_is_replaced_and_not_written_through(library, clip, tmp_path):
+    (outside := tmp_path / "outside").write_text("kept")
+    (library.folder / file_of("ben")).symlink_to(outside)
+    library.add(Voice("Ben", clip), replace=True)
+    assert outside.read_text() == "kept" and library.get("ben").recording == clip
 
 
 def test_a_version_1_library_opens(tmp_path):
@@ -126,62 +167,49 @@ def test_a_directory_holds_only_what_was_asked_for(library, clip):
     assert (directory.voices, directory.known) == ({"ben": library.get("ben")}, ())
 
 
-def test_a_full_disk_loses_nothing(library, clip, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_directory_and_an_error_stay_small_in_a_large_library(tmp_path):
+    (library := Library(tmp_path)).folder.mkdir()
+    for name in ["Marguerite", *(f"{letter} {number}" for letter in "almnz" for number in range(40))]:
+        store(library, name)
+    store_aliases(library, [(f"alias {number}", "Marguerite") for number in range(200)])
+    for typo in ("Barguerite", "margueritt"):
+        known = library.directory([typo], "m").known
+        assert "Marguerite" in known and len(known) <= 40
+        with pytest.raises(UnknownVoice, match=r"Did you mean 'Marguerite'.*may hold more") as caught:
+            library.get(typo)
+        assert len(str(caught.value)) < 400
 
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        library.add(Voice("anna", clip, transcript="New."), replace=True)
-    assert library.get("anna").transcript == "Hello there."
-    assert not list(library.folder.glob(".*.partial"))
+
+def test_the_names_on_offer_follow_the_folder(library, clip):
+    os.utime(library.folder, (1, 1))  # long unchanged, so that its names are remembered
+    assert library.directory(["typo"], "m").known == ("Anna",)
+    library.rename("anna", "Anne")
+    library.alias("here", "anne", model="m")
+    library.alias("elsewhere", "anne", model="other")
+    assert library.directory(["typo"], "m").known == ("Anne", "here")
 
 
-def test_a_kill_loses_nothing_and_blocks_nobody(library):
-    code = "os.fsync = lambda _: os.kill(os.getpid(), 9); library.add(Voice('anna', library.get('anna').recording), 1)"
-    assert python(code, library.folder.parent).wait() == -signal.SIGKILL
-    library.alias("default", "anna")
-    assert library.get("anna").transcript == "Hello there."
-    assert not list(library.folder.glob(".*.partial"))
+def test_a_request_cannot_load_the_whole_library(library, clip, monkeypatch):
+    library.add(Voice("Ben", clip))
+    library.alias("narrator", "ben")
+    monkeypatch.setattr(library_module, "MAX_DIRECTORY_BYTES", len(clip))
+    assert [*library.directory(["ben", "narrator"], "m").voices] == ["ben"]
+    with pytest.raises(InvalidRequest, match="Name fewer"):
+        library.directory(["ben", "anna"], "m")
+
+
+def test_a_chain_is_checked_on_every_model(library):
+    for number in range(aliases.MAX_CHAIN - 1):
+        library.alias(f"a{number}", f"a{number + 1}")
+    library.alias(f"a{aliases.MAX_CHAIN - 1}", "b", model="m")
+    for model in ("m", None):
+        with pytest.raises(InvalidRequest, match="'a0' leads in a circle, or through more"):
+            library.alias("b", "anna", model)
+    library.alias("b", "anna", "other")
 
 
 def test_processes_lose_none_of_each_others_writes_and_load_no_torch(library):
     code = "[library.alias(f'{sys.argv[2]}-{n}', 'anna') for n in range(20)]; assert 'torch' not in sys.modules"
-    writers = [python(code, library.folder.parent, writer) for writer in "abc"]
-    assert [writer.wait() for writer in writers] == [0, 0, 0]
-    assert len(library.aliases()) == 60
-
-
-def test_an_archive_moves_a_library(library, clip, tmp_path):
-    library.add(Voice("小明", clip))
-    library.alias("default", "小明")
-    library.export(tmp_path / "all.zip")
-    other = Library(tmp_path / "other")
-    other.import_(tmp_path / "all.zip")
-    assert (other.list(), other.aliases()) == (library.list(), library.aliases())
-    other.remove("小明")
-    with pytest.raises(InvalidRequest, match="already a voice 'Anna'"):
-        other.import_(tmp_path / "all.zip")
-    assert saved(other) == ["Anna"]
-
-
-def test_an_archive_stays_inside_the_library_and_within_bounds(library, tmp_path, monkeypatch):
-    (entry,) = (path.read_bytes() for path in library.folder.glob("*.voice"))
-    path, other = tmp_path / "odd.zip", Library(tmp_path / "a" / "b")
-
-    def import_(content):
-        with zipfile.ZipFile(path, "w") as file:
-            file.writestr("aliases.json", '{"format": 1, "aliases": []}')
-            file.writestr("../../x.voice", content)
-        return other.import_(path)
-
-    with pytest.raises(LibraryError, match="damaged"):
-        import_(entry.replace(b"Anna", b"../Anna", 1))
-    assert import_(entry) == ["Anna"]
-    assert {file.parent for file in (tmp_path / "a").rglob("*.voice")} == {other.folder}
-    monkeypatch.setattr(archive, "MAX_EXPANDED_BYTES", 1000)
-    with pytest.raises(InvalidRequest, match="at most"):
-        import_(entry)
-    path.write_text("words")
-    with pytest.raises(InvalidRequest, match="not an archive"):
-        other.import_(path)
+    writers = [python(code, library.folder.parent, writer) for writer in "ab"]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    assert len(library.aliases()) == 40

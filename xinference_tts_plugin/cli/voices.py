@@ -12,6 +12,8 @@ import typer
 from rich.cells import cell_len
 
 from ..errors import InvalidRequest
+from ..files import write_file
+from ..labels import one_line, shortened
 from .options import Device, Dtype, Hub, ModelName, PassThroughCommand, Quantization, split_arguments
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ def add(
         transcript = read_text(transcript_file)
     elif transcribe:
         transcript = whisper.transcribe(voice.recording, language and language_code(language))
-        typer.echo(f"Whisper heard: {transcript}")
+        typer.echo(f"Whisper heard: {one_line(transcript)}")
     _save(library, changed(voice, transcript=transcript), replace)
 
 
@@ -116,13 +118,13 @@ def list_() -> None:
     """List the voices and the aliases."""
     library = _library()
     listings = library.list()
-    width = max(cell_len(listing.name) for listing in listings)
-    for listing in listings:
+    names = [one_line(listing.name) for listing in listings]
+    width = max(map(cell_len, names))
+    for name, listing in zip(names, listings, strict=True):
         kind = "built in" if listing.built_in else "designed" if listing.model else "recorded"
-        about = listing.description or listing.transcript or "(no transcript)"
-        about = about if len(about) <= 80 else f"{about[:79]}…"
-        summary = listing.problem or f"{kind}  {listing.seconds:4.1f} s  {about}"
-        typer.echo(f"{listing.name}{' ' * (width - cell_len(listing.name))}  {summary}")
+        about = shortened(listing.description or listing.transcript or "(no transcript)", 80)
+        summary = one_line(listing.problem) if listing.problem else f"{kind}  {listing.seconds:4.1f} s  {about}"
+        typer.echo(f"{name}{' ' * (width - cell_len(name))}  {summary}")
     for entry in library.aliases():
         typer.echo(_arrow(entry))
 
@@ -149,18 +151,18 @@ def show(
     }
     for label, value in facts.items():
         if value is not None:
-            typer.echo(f"{label + ':':13}{value}")
+            typer.echo(f"{label + ':':13}{one_line(str(value))}")
     if output is not None:
-        output.write_bytes(voice.recording)
+        write_file(output, voice.recording)
 
 
 @app.command()
 def remove(name: Name, model: AliasModel = None) -> None:
     """Remove an alias, or a voice with its aliases."""
-    from ..voices.aliases import slot
+    from ..voices.aliases import Aliases
 
     library = _library()
-    if model is not None or slot(name, None) in {entry.slot for entry in library.aliases()}:
+    if model is not None or Aliases(library.aliases()).find(name):
         library.unalias(name, model)
         typer.echo(f"Removed the alias {name}.")
         return
@@ -245,7 +247,7 @@ def _write_takes(takes: dict[int, Voice], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for seed, take in takes.items():
         path = folder / f"take-{seed}.wav"
-        path.write_bytes(take.recording)
+        write_file(path, take.recording)
         typer.echo(f"Take {seed} (seed {seed}): {path}")
 
 

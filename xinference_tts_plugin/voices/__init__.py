@@ -2,7 +2,8 @@
 
 from .aliases import Alias
 from .library import Directory, Library
+from .names import UnknownVoice
 from .storage import LibraryError
 from .voice import Listing, Voice
 
-__all__ = ["Alias", "Directory", "Library", "LibraryError", "Listing", "Voice"]
+__all__ = ["Alias", "Directory", "Library", "LibraryError", "Listing", "UnknownVoice", "Voice"]

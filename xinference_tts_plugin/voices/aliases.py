@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..errors import InvalidRequest
-from .names import check_name, fold
+from .names import DEFAULT, NameIndex, check_name, fold
 
 MAX_ALIASES = 1000
 MAX_CHAIN = 8
@@ -20,44 +22,96 @@ class Alias:
     model: str | None = None  # None is every model
 
     def __post_init__(self) -> None:
-        check_name(self.name)
-        check_name(self.target)
+        object.__setattr__(self, "name", check_name(self.name))
+        object.__setattr__(self, "target", check_name(self.target))
         if self.model is not None and not (self.model.isprintable() and 0 < len(self.model) <= MAX_MODEL_NAME):
             raise InvalidRequest(f"Invalid model {self.model[:80]!r}. Give its name, or leave it out for every model.")
 
-    @property
-    def slot(self) -> tuple[str, str]:
-        return slot(self.name, self.model)
 
+class Aliases:
+    """A set of aliases, at most one for each name and model: of two, the later counts. It never changes."""
 
-def slot(name: str, model: str | None) -> tuple[str, str]:
-    """What two aliases cannot share."""
-    return fold(name), fold(model or "")
+    def __init__(self, aliases: Iterable[Alias]) -> None:
+        self._aliases = {_slot(alias.name, alias.model): alias for alias in aliases}
+        self._targets: dict[str, dict[str, str]] = {"": {}}  # by folded model, then by folded name
+        for (name, model), alias in self._aliases.items():
+            self._targets.setdefault(model, {})[name] = alias.target
+
+    def __iter__(self) -> Iterator[Alias]:
+        return iter(self._aliases.values())
+
+    def __len__(self) -> int:
+        return len(self._aliases)
+
+    def find(self, name: str, model: str | None = None) -> Alias | None:
+        return self._aliases.get(_slot(name, model))
+
+    def targets(self, model: str) -> dict[str, str]:
+        """Where each folded name points on this model, whose own aliases win."""
+        return self._targets[""] | self._targets.get(fold(model), {})
+
+    @cached_property
+    def names(self) -> NameIndex:
+        return NameIndex(alias.name for alias in self)
+
+    def plus(self, new: Iterable[Alias]) -> Aliases:
+        result = Aliases([*self, *new])
+        if len(result) > max(len(self), MAX_ALIASES):
+            raise InvalidRequest(f"A library holds at most {MAX_ALIASES} aliases. Remove some first.")
+        return result._checked()
+
+    def minus(self, gone: Iterable[Alias]) -> Aliases:
+        gone = set(gone)
+        return Aliases(alias for alias in self if alias not in gone)._checked()
+
+    def leading_to(self, name: str) -> list[Alias]:
+        """Those that would lead nowhere without the voice of this name."""
+        pointing, users = defaultdict(list), defaultdict(set)
+        for alias in self:
+            pointing[fold(alias.target)].append(alias)
+            users[fold(alias.name)].add(alias)
+        orphans, lost = [], [fold(name)]
+        while lost:
+            for alias in pointing.pop(lost.pop(), ()):
+                orphans.append(alias)
+                users[key := fold(alias.name)].remove(alias)
+                if not users[key] and key != DEFAULT:
+                    lost.append(key)
+        return orphans
+
+    def _checked(self) -> Aliases:
+        """Every name must lead somewhere. On one model, only the chains through its own aliases can differ."""
+        shared, through = self._targets[""], defaultdict(list)
+        for name in shared:
+            for step in _chain(name, shared):
+                through[fold(step)].append(name)
+        for model, own in self._targets.items():
+            if model:
+                pointers = shared | own
+                for name in {*own, *(start for key in own for start in through[key])}:
+                    follow(name, pointers)
+        return self
 
 
 def targets(aliases: Iterable[Alias], model: str) -> dict[str, str]:
-    """Where each folded name points on this model, whose own aliases win."""
-    scopes = ("", fold(model))
-    applying = sorted((alias for alias in aliases if alias.slot[1] in scopes), key=lambda alias: bool(alias.model))
-    return {fold(alias.name): alias.target for alias in applying}
+    return Aliases(aliases).targets(model)
 
 
 def follow(name: str, pointers: Mapping[str, str]) -> str:
-    end = name
-    for _ in range(MAX_CHAIN + 1):
-        if fold(end) not in pointers:
-            return end
-        end = pointers[fold(end)]
-    raise InvalidRequest(
-        f"The alias {name!r} leads in a circle, or through more than {MAX_CHAIN} aliases. Point it at a voice."
-    )
+    return _chain(name, pointers)[-1]
 
 
-def merged(aliases: Iterable[Alias], new: Iterable[Alias]) -> list[Alias]:
-    """`aliases` with `new` laid over them, provided that every name then leads somewhere."""
-    result = list({alias.slot: alias for alias in (*aliases, *new)}.values())
-    for model in {alias.slot[1] for alias in result}:
-        pointers = targets(result, model)
-        for name in pointers:
-            follow(name, pointers)
-    return result
+def _chain(name: str, pointers: Mapping[str, str]) -> list[str]:
+    chain = [name]
+    while (target := pointers.get(fold(chain[-1]))) is not None:
+        if len(chain) > MAX_CHAIN:
+            raise InvalidRequest(
+                f"The alias {name[:80]!r} leads in a circle, or through more than {MAX_CHAIN} aliases. "
+                "Point it at a voice."
+            )
+        chain.append(target)
+    return chain
+
+
+def _slot(name: str, model: str | None) -> tuple[str, str]:
+    return fold(name), fold(model or "")

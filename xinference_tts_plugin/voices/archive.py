@@ -1,68 +1,83 @@
-"""Voices in a ZIP file. Members are read, never extracted, so their names lead nowhere."""
+"""Voices and their aliases in a ZIP file."""
 
 from __future__ import annotations
 
+import io
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InvalidRequest
 from ..files import replacing
+from ..zips import BadZip, TooManyMembers, Zip, weight
 from . import storage
 from .aliases import Alias
-from .voice import Voice
+from .names import fold
+from .voice import MAX_RECORDING_BYTES, Voice
 
+MAX_MEMBERS = 10_000
 MAX_EXPANDED_BYTES = 4_000_000_000
-METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others cannot be read in bounded memory
-ENCRYPTED = 0x1
 
 
-def write_archive(path: Path, voices: Iterable[Voice], aliases: list[Alias]) -> None:
+def write_archive(path: Path, voices: Iterable[Voice], aliases: Iterable[Alias]) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise InvalidRequest(f"Cannot write {path}. Name a file in a folder that exists.")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(storage.ALIASES, storage.dump_aliases(aliases))
+        archive.writestr(storage.ALIASES, content := storage.dump_aliases(aliases))
+        size = len(content)
         for number, voice in enumerate(voices, 1):
-            archive.writestr(f"{number}{storage.SUFFIX}", storage.dump_voice(voice))
-        _check_size(archive)
+            content = storage.dump_voice(voice)
+            _check_size(size := size + len(content))
+            archive.writestr(f"{number}{storage.SUFFIX}", content)
 
 
 class Archive:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._zip = archive
-        self.members = [member for member in archive.infolist() if member.filename.endswith(storage.SUFFIX)]
+    def __init__(self, zip: Zip) -> None:
+        self._zip = zip
+        _check_size(sum(map(weight, zip.members)))
+        self.members = [member for member in zip.members if storage.is_voice(member.filename.rpartition("/")[2])]
 
     def aliases(self) -> list[Alias]:
-        with self._zip.open(storage.ALIASES) as file:
-            return storage.read_aliases(file, f"The archive's {storage.ALIASES}")
+        members = [member for member in self._zip.members if member.filename == storage.ALIASES]
+        if len(members) != 1:
+            raise BadZip(f"it must hold one {storage.ALIASES}")
+        content = self._read(members[0], storage.MAX_JSON_BYTES)
+        return storage.read_aliases(content, f"The archive's {storage.ALIASES}")
 
     def voices(self) -> Iterator[Voice]:
         """One at a time, each checked as any new voice is."""
+        seen = set()
         for member in self.members:
-            with self._zip.open(member) as file:
+            with io.BytesIO(self._read(member, storage.MAX_JSON_BYTES + MAX_RECORDING_BYTES)) as file:
                 voice = storage.read_voice(file, f"The archive's {member.filename[:80]!r}")
+            if fold(voice.name) in seen:
+                raise BadZip(f"it holds two voices named {voice.name!r}")
+            seen.add(fold(voice.name))
             try:
-                yield voice.checked()
+                voice = voice.checked()
             except InvalidRequest as error:
                 raise InvalidRequest(f"The archive's voice {voice.name!r} cannot be saved. {error}") from error
+            yield voice
+
+    def _read(self, member: zipfile.ZipInfo, limit: int) -> bytes:
+        if weight(member) > limit:
+            raise BadZip(f"{member.filename[:80]!r} expands past the limit of {limit // 10**6} MB")
+        return self._zip.read(member)
 
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
-    refusal = f"{path} is not an archive of voices, or it is damaged. Make one with `xinference-tts voices export`."
     try:
-        with zipfile.ZipFile(path) as archive:
-            readable = all(m.compress_type in METHODS and not m.flag_bits & ENCRYPTED for m in archive.infolist())
-            if not readable or storage.ALIASES not in archive.namelist():
-                raise InvalidRequest(refusal)
-            _check_size(archive)
-            yield Archive(archive)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
-        raise InvalidRequest(refusal) from error
+        with path.open("rb") as file:
+            yield Archive(Zip(file, MAX_MEMBERS))
+    except BadZip as error:
+        cause = f"it holds more than {MAX_MEMBERS:,} files" if isinstance(error, TooManyMembers) else error
+        raise InvalidRequest(
+            f"{path} is not an archive of voices: {cause}. Make one with `xinference-tts voices export`."
+        ) from error
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
-    if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
+def _check_size(size: int) -> None:
+    if size > MAX_EXPANDED_BYTES:
         raise InvalidRequest(f"An archive holds at most {MAX_EXPANDED_BYTES // 10**9} GB. Export fewer voices at once.")

@@ -1,28 +1,29 @@
-"""The stored format, the same in a library and in an archive, and writes that a crash cannot tear.
+"""The stored format, the same in a library and in an archive.
 
 A voice is one file, so that one rename saves it: a line of JSON, then the recording's own bytes.
+Limits apply to what is newly saved and not here, so whatever was once stored can be read.
 """
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import IO, Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, StrictInt
+from pydantic import AfterValidator, BaseModel, StrictInt
 
-from ..errors import InvalidRequest, SpeechError, validated
-from .aliases import MAX_ALIASES, Alias
+from ..errors import SpeechError
+from .aliases import Alias
 from .names import check_name
-from .voice import MAX_RECORDING_BYTES, Details, Listing, Voice
+from .voice import Details, Listing, Voice
 
 FORMAT = 1
 SUFFIX = ".voice"
 ALIASES = "aliases.json"
-MAX_JSON_BYTES = 2_000_000
+MAX_JSON_BYTES = 2_000_000  # far more than a voice's line, or all aliases, can take
 
 M = TypeVar("M", bound=BaseModel)
-Words = Annotated[str, Field(max_length=2000)]
 
 
 class LibraryError(SpeechError):
@@ -33,20 +34,23 @@ class Header(BaseModel):
     name: Annotated[str, AfterValidator(check_name)]
     sha256: str
     seconds: float
-    transcript: Words | None = None
-    description: Words | None = None
-    attributes: dict[Words, Words | bool | StrictInt | float] = Field({}, max_length=32)
-    model: Words | None = None
+    transcript: str | None = None
+    description: str | None = None
+    attributes: dict[str, str | bool | StrictInt | float] = {}
+    model: str | None = None
     seed: int | None = None
 
 
 class AliasFile(BaseModel):
-    aliases: list[Alias] = Field(max_length=MAX_ALIASES)
+    aliases: list[Alias]
+
+
+def is_voice(file: str) -> bool:
+    return file.endswith(SUFFIX) and not file.startswith("._")  # macOS leaves such a twin beside a file
 
 
 def dump_voice(voice: Voice) -> bytes:
-    header = validated(Header, {"name": voice.name, "sha256": voice.digest, **_details(voice)})
-    return _dump(header) + voice.recording
+    return _dump(Header(name=voice.name, sha256=voice.digest, **_details(voice))) + voice.recording
 
 
 def read_listing(file: IO[bytes], label: str) -> Listing:
@@ -56,20 +60,18 @@ def read_listing(file: IO[bytes], label: str) -> Listing:
 
 def read_voice(file: IO[bytes], label: str) -> Voice:
     header = _parse(Header, file.readline(MAX_JSON_BYTES), label)
-    voice = Voice(header.name, file.read(MAX_RECORDING_BYTES), **_details(header))
+    voice = Voice(header.name, file.read(), **_details(header))
     if voice.digest != header.sha256:
         raise _damaged(label, "its recording is not the one that was saved")
     return voice
 
 
-def dump_aliases(aliases: list[Alias]) -> bytes:
-    if len(aliases) > MAX_ALIASES:
-        raise InvalidRequest(f"A library holds at most {MAX_ALIASES} aliases. Remove some first.")
-    return _dump(AliasFile(aliases=aliases))
+def dump_aliases(aliases: Iterable[Alias]) -> bytes:
+    return _dump(AliasFile(aliases=list(aliases)))
 
 
-def read_aliases(file: IO[bytes], label: str) -> list[Alias]:
-    return _parse(AliasFile, file.read(MAX_JSON_BYTES), label).aliases
+def read_aliases(content: bytes, label: str) -> list[Alias]:
+    return _parse(AliasFile, content, label).aliases
 
 
 def _details(source: Details | Header) -> dict[str, Any]:

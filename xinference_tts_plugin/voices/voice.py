@@ -6,14 +6,24 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, FiniteFloat, StrictInt
 
 from ..audio import decode_clip
-from ..errors import InvalidRequest
+from ..errors import InvalidRequest, validated
+from ..labels import one_line
 from .names import DEFAULT, check_name, fold
 
 MAX_SECONDS = 60.0
 MAX_RECORDING_BYTES = 50_000_000
+MAX_WORDS = 2000  # characters of a transcript or a description
+MAX_LABEL = 200  # and of a model's name, or an attribute's name or value
+MAX_ATTRIBUTES = 32
+
+Words = Annotated[str, Field(max_length=MAX_WORDS)]
+Label = Annotated[str, Field(max_length=MAX_LABEL)]
+Whole = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +36,16 @@ class Details:
     model: str | None = None  # the model that designed it
     seed: int | None = None  # of the take that was kept
     seconds: float = 0.0  # measured when it is saved
+
+
+class _Limits(BaseModel):
+    """The details that may be saved."""
+
+    transcript: Words | None
+    description: Words | None
+    attributes: dict[Label, Label | bool | Whole | FiniteFloat] = Field(max_length=MAX_ATTRIBUTES)
+    model: Label | None
+    seed: int | None = Field(ge=-1, lt=2**63)
 
 
 @dataclass(frozen=True)
@@ -42,14 +62,10 @@ class Voice(Details):
         name = check_voice_name(self.name)
         if len(self.recording) > MAX_RECORDING_BYTES:
             raise InvalidRequest(f"The recording is over {MAX_RECORDING_BYTES // 10**6} MB. Shorten or compress it.")
+        given = {field: getattr(self, field) for field in _Limits.model_fields}
+        details = validated(_Limits, given | {field: _tidied(given[field]) for field in ("transcript", "description")})
         samples, rate = decode_clip(self.recording, MAX_SECONDS)
-        return replace(
-            self,
-            name=name,
-            transcript=" ".join((self.transcript or "").split()) or None,
-            description=" ".join((self.description or "").split()) or None,
-            seconds=len(samples) / rate,
-        )
+        return replace(self, name=name, seconds=len(samples) / rate, **details.model_dump())
 
 
 @dataclass(frozen=True)
@@ -65,3 +81,9 @@ def check_voice_name(name: str) -> str:
     if fold(name) == DEFAULT:
         raise InvalidRequest(f"{DEFAULT!r} is reserved. Choose another name, and make {DEFAULT!r} an alias of it.")
     return check_name(name)
+
+
+def _tidied(words: str | None) -> str | None:
+    if words and len(words) > 100 * MAX_WORDS:
+        return words  # to be refused as it is
+    return one_line(words or "") or None

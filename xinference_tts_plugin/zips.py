@@ -1,0 +1,72 @@
+"""Reading a stranger's ZIP file in bounded time and memory. Nothing is extracted, so members' names lead nowhere."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from typing import IO, Any
+
+INDEX_BYTES = 200  # for each member, on average: 46 and its name
+END_BYTES = 2**17  # the tail in which the index's position is looked for
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others cannot be read in bounded memory
+ENCRYPTED = 0x1
+
+# A damaged index can make `zipfile` seek to before the start or past all bounds.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError, OSError)
+
+
+class BadZip(Exception):
+    """The message says how the file is damaged."""
+
+
+class TooManyMembers(BadZip):
+    pass
+
+
+class Encrypted(BadZip):
+    pass
+
+
+class Zip:
+    def __init__(self, file: IO[bytes], max_members: int) -> None:
+        rationed = _Rationed(file, END_BYTES + max_members * INDEX_BYTES)
+        try:
+            self._zip = zipfile.ZipFile(rationed)
+        except _DAMAGE:
+            raise BadZip("it is not a complete ZIP archive") from None
+        rationed.limit = None
+        self.members = self._zip.infolist()
+        if len(self.members) > max_members:
+            raise TooManyMembers
+
+    def read(self, member: zipfile.ZipInfo) -> bytes:
+        """Costs no more than `weight` says, even if the stated sizes are false."""
+        if member.flag_bits & ENCRYPTED:
+            raise Encrypted("it has a password")
+        if member.compress_type not in METHODS:
+            raise BadZip(f"{member.filename[:80]!r} is compressed by another method than Deflate")
+        try:
+            with self._zip.open(member) as file:
+                return file.read(member.file_size + 1)
+        except _DAMAGE:
+            raise BadZip(f"{member.filename[:80]!r} is corrupt") from None
+
+
+def weight(member: zipfile.ZipInfo) -> int:
+    """The bytes that reading a member goes through. Members may overlap, and much may inflate to nothing."""
+    return max(member.file_size, member.compress_size)
+
+
+class _Rationed:
+    """A file that refuses a large read: `zipfile` takes a whole index at once, and makes ten times as much of it."""
+
+    def __init__(self, file: IO[bytes], limit: int | None) -> None:
+        self._file, self.limit = file, limit
+
+    def read(self, size: int = -1, /) -> bytes:
+        if self.limit is not None and size > self.limit:
+            raise TooManyMembers
+        return self._file.read(size)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
