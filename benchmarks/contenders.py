@@ -14,8 +14,10 @@ from typing import IO
 
 import psutil
 
+from xinference_tts_plugin.measuring.memory import peak_bytes
+
 from .peers import ROOT
-from .worker import Job, Timing, peak_bytes
+from .worker import Job, Timing
 
 THREAD_VARIABLES = ("XINFERENCE_TTS_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 WARM_UP_FRAMES = 4

@@ -9,7 +9,6 @@ import argparse
 import multiprocessing
 import os
 import random
-import resource
 import statistics
 import tempfile
 import time
@@ -22,9 +21,8 @@ import numpy as np
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio import decode_clip, encode
 from xinference_tts_plugin.books import LocalSpeaker, Output, narrate, read_document
+from xinference_tts_plugin.measuring.memory import peak_bytes
 from xinference_tts_plugin.voices import Library, Voice
-
-from .worker import peak_bytes
 
 PROSE = (
     "the old ferry crossed a quiet river every morning while her father carried bread and water "
@@ -51,7 +49,7 @@ def whole_book(arguments: argparse.Namespace, folder: Path, words: int) -> str:
         options = {"seed": 0, **dict(arguments.option)}
         report = narrate(document, LocalSpeaker(model), Output(folder / "book.m4b"), folder / "work", options)
         seconds = time.perf_counter() - began
-    peak = peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
+    peak = peak_bytes()
     return (
         f"| {words:,} | {report.spoken:,} | {len(report.flaws)} | {report.seconds:,.0f} | {seconds:.1f} "
         f"| {1000 * seconds / words:.2f} | {peak / 1e6:,.0f} |"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import NamedTuple
+
+from xinference_tts_plugin.measuring.memory import peak_bytes
 
 Speak = Callable[[str, int], Iterator[float]]  # text, frames -> the length of each chunk of audio, in seconds
 
@@ -29,14 +30,10 @@ class Timing(NamedTuple):
     peak_bytes: int
 
 
-def peak_bytes(usage: resource.struct_rusage) -> int:
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def measure(speak: Speak, text: str, frames: int) -> Timing:
     start = time.perf_counter()
     arrivals, lengths = zip(*((time.perf_counter() - start, length) for length in speak(text, frames)), strict=True)
-    return Timing(arrivals[-1], arrivals[0], sum(lengths), peak_bytes(resource.getrusage(resource.RUSAGE_SELF)))
+    return Timing(arrivals[-1], arrivals[0], sum(lengths), peak_bytes())
 
 
 def main(module: str, variant: str, fields: str) -> None:

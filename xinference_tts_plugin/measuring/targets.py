@@ -6,7 +6,6 @@ import asyncio
 import os
 import platform
 import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from ..remote import Server
+from .memory import peak_bytes
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -41,7 +41,7 @@ class InProcess:
         """Bytes, since the process began."""
         import torch
 
-        return {"process": _peak_resident()} | ({"gpu": torch.cuda.max_memory_reserved(self._gpu)} if self._gpu else {})
+        return {"process": peak_bytes()} | ({"gpu": torch.cuda.max_memory_reserved(self._gpu)} if self._gpu else {})
 
 
 class OnServer:
@@ -87,11 +87,3 @@ def _host() -> dict[str, Any]:
         "system": platform.platform(),
         "python": platform.python_version(),
     }
-
-
-def _peak_resident() -> int:
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
