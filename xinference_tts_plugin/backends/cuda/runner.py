@@ -144,7 +144,7 @@ class CudaRunner(Runner):
             self._codec_tried, pool = True, torch.cuda.graph_pool_handle()
             self._codec = self._attempt("codec graphs", lambda: CapturedCodec(self.family.codec, frames, carry, pool))
         if self._codec is None:
-            return super().decode(codes, carry)
+            return self.family.codec(frames, carry).cpu().numpy()
         if not carry.last:
             return self._codec(frames, carry).cpu().numpy()
         # With no look-ahead, frames added after the end change nothing before it, and one replay does for the rest.
