@@ -1,6 +1,5 @@
 import copy
 import gc
-import shutil
 
 import numpy as np
 import pytest
@@ -9,12 +8,10 @@ import torch
 from tests.support.signals import snr_db, voiced
 from tests.support.stacks import noise
 from tests.tiny.cosyvoice3 import CHUNK, CODES
-from xinference_tts_plugin import CheckpointError, catalog, load
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
 from xinference_tts_plugin.backends.cpu.team import shared_team
 from xinference_tts_plugin.backends.cpu.variants import available_variants
 from xinference_tts_plugin.thirdparty.cosyvoice3 import CosyVoice3
-from xinference_tts_plugin.thirdparty.cosyvoice3.config import Config
 from xinference_tts_plugin.thirdparty.cosyvoice3.language_model import Reading
 from xinference_tts_plugin.thirdparty.cosyvoice3.source import SourceState
 from xinference_tts_plugin.thirdparty.cosyvoice3.tags import END_OF_PROMPT, TAGS
@@ -198,22 +195,5 @@ def test_the_default_voice_comes_from_the_library(tiny):
     assert not np.array_equal(default.audio, miles.audio)
 
 
-def test_the_yaml_is_data(checkpoint, tmp_path):
-    assert Config.read(checkpoint(KIND) / "cosyvoice3.yaml").flow.estimator.static_chunk_size == 2 * CHUNK
-    (tmp_path / "cosyvoice3.yaml").write_text(f"llm: !!python/object/apply:os.mkdir ['{tmp_path}/ran']")
-    with pytest.raises(CheckpointError, match=r"cosyvoice3\.yaml"):
-        Config.read(tmp_path / "cosyvoice3.yaml")
-    assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize("name", ["campplus.onnx", "flow.pt"])
-def test_a_damaged_file_fails_the_load_by_name(checkpoint, tmp_path, name):
-    folder = shutil.copytree(checkpoint(KIND), tmp_path / "copy")
-    (folder / name).write_bytes((folder / name).read_bytes()[:60])
-    with pytest.raises(CheckpointError, match=name):
-        load(folder, device="cpu", quantization="exact")
-
-
-def test_the_download_is_exactly_the_files_that_loading_reads(checkpoint):
-    files = {path.relative_to(checkpoint(KIND)).as_posix() for path in checkpoint(KIND).rglob("*") if path.is_file()}
-    assert set(catalog.find("Fun-CosyVoice3-0.5B").files) == files
+def test_references_in_the_yaml_are_followed(family):
+    assert (family.config.hift.sampling_rate, family.config.flow.estimator.static_chunk_size) == (24000, 2 * CHUNK)

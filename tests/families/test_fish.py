@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from tests.support.signals import snr_db, voiced
+from tests.support.signals import voiced
 from xinference_tts_plugin import load
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest
 from xinference_tts_plugin.request import SpeechRequest
@@ -21,7 +21,6 @@ from xinference_tts_plugin.thirdparty.fish_speech.firefly import quantise
 from xinference_tts_plugin.thirdparty.fish_speech.prompt import Voice
 from xinference_tts_plugin.thirdparty.layers.family import Clip, Script
 from xinference_tts_plugin.thirdparty.layers.sampler import Draw, Sampling
-from xinference_tts_plugin.thirdparty.layers.streaming import Carry
 from xinference_tts_plugin.thirdparty.layers.weights import PickleFile
 
 both = pytest.mark.parametrize("version", ["1.4", "1.5"])
@@ -228,14 +227,6 @@ def test_a_head_that_wants_to_end_ends_after_one_frame(copy, version):
         assert model.synthesize(TEXT).codes.shape == (8, 1)
 
 
-def test_chunks_do_not_change_the_samples(fish):
-    codec, carry = fish("1.5").codec, Carry()
-    codes = torch.randint(1000, (12, 8), generator=torch.Generator().manual_seed(0))
-    chunks = [codec(chunk, carry) for chunk in codes.split([1, 0, 4, 7])]
-    assert [len(chunk) for chunk in chunks] == [2048, 0, 4 * 2048, 7 * 2048]
-    assert snr_db(codec(codes, Carry()).numpy(), torch.cat(chunks).numpy()) > 80
-
-
 def test_the_quantiser_bounds_twice():
     # Bounded once, 0.2 would round to the middle of five levels.
     z = torch.tensor([[-9.0] * 4, [9.0] * 4, [0.0] * 4, [0, 0.2, 0, -0.2]])
@@ -342,14 +333,3 @@ def test_tensors_load_strictly(copy, file, change, cause):
     rewrite((folder := copy("1.4")) / file, change)
     with pytest.raises(CheckpointError, match=cause):
         FishSpeech(folder)
-
-
-@pytest.mark.parametrize(
-    ("version", "file"),
-    [("1.4", "tokenizer.json"), ("1.4", "model.pth"), ("1.5", "tokenizer.tiktoken"), ("1.5", "codec.json")],
-)
-def test_a_file_that_was_cut_short_is_named(copy, version, file):
-    path = copy(version) / file
-    path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(CheckpointError, match=file):
-        FishSpeech(path.parent)

@@ -107,6 +107,22 @@ def test_a_damaged_file_is_named(own_voice, name):
         load(own_voice)
 
 
+@pytest.mark.parametrize(
+    ("section", "values"),
+    [
+        ("espeak", {"voice": "../lang/gmw/en"}),
+        ("espeak", {"voice": "nowhere"}),
+        ("audio", {"sample_rate": 10**12}),
+        ("inference", {"length_scale": 1e9}),
+    ],
+)
+def test_a_config_with_a_path_or_an_absurd_value_is_named(own_voice, section, values):
+    path = own_voice / "mine.onnx.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {section: values}))
+    with pytest.raises(CheckpointError, match=r"mine\.onnx\.json is damaged"):
+        Piper(own_voice)
+
+
 def test_what_piper_cannot_do_is_refused(piper):
     with pytest.raises(InvalidRequest, match="en_US-john-medium"):
         piper.synthesize("Hello.", voice="jon")

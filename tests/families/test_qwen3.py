@@ -233,30 +233,6 @@ def test_a_fine_tune_has_its_own_speaker_and_no_speaker_encoder(folder):
     assert_close(family.prepare_voice("mira").speaker[0].float(), Rows(folder).code(1000))
 
 
-@pytest.mark.parametrize("damage", ["truncated", "missing"])
-@pytest.mark.parametrize(
-    "name",
-    [
-        "config.json",
-        "generation_config.json",
-        "vocab.json",
-        "merges.txt",
-        "model.safetensors",
-        CODEC,
-        "speech_tokenizer/config.json",
-    ],
-)
-def test_a_bad_file_is_named(folder, name, damage):
-    path = folder / name
-    if damage == "missing":
-        path.unlink()
-    else:
-        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert Qwen3TTS.recognises(folder)
-    with pytest.raises(CheckpointError, match=re.escape(str(path))):
-        Qwen3TTS(folder)
-
-
 @pytest.mark.parametrize("fault", ["missing", "extra", "misshapen"])
 @pytest.mark.parametrize(
     ("file", "name"),

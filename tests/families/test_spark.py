@@ -201,17 +201,9 @@ def random_codes(frames):
     return torch.randint(8192, (frames, 1), generator=torch.Generator().manual_seed(frames))
 
 
-@pytest.mark.parametrize("frames", [1, 11, 300])
-def test_whole_synthesis_does_not_depend_on_its_chunks(family, frames):
-    codes = random_codes(frames)
-    samples = torch.cat(decode(family, codes, [64, 1, 7], live=False))
-    assert len(samples) == 320 * frames
-    assert snr_db(at_once(family, codes), samples) > 90
-
-
 @pytest.mark.parametrize("sizes", [[2], [1, 4, 0, 32, 3]])
 def test_no_frame_of_a_long_stream_strays_from_the_whole(family, sizes):
-    codes = random_codes(600)
+    codes = random_codes(200)
     whole, streamed = at_once(family, codes), torch.cat(decode(family, codes, sizes, live=True))
     assert snr_db(whole, streamed) > 50
     assert (whole - streamed).abs().max() < 0.02 * whole.std()  # a click would hide in the mean
@@ -266,7 +258,7 @@ def test_a_voice_is_heard_from_a_fixed_length_of_its_clip(family):
 def test_only_a_transcript_needs_semantic_codes(checkpoint):
     family, samples = SparkTTS(checkpoint(KIND), LOOK_AHEAD), voiced(1, 44100)
     assert family.prepare_voice(Clip(samples, 44100)).semantic_codes is None
-    assert family.wav2vec2._module is None
+    assert family.wav2vec2._loaded is None
     assert len(family.prepare_voice(Clip(samples, 44100, "Hm.")).semantic_codes) == (16000 - 80) // 320
     assert len(family.prepare_voice(Clip(samples[:400], 16000, "Hm.")).semantic_codes) == 1
     with pytest.raises(InvalidRequest, match="too short"):

@@ -32,7 +32,13 @@ def test_only_declared_tags_have_ids(tmp_path, vocab):
 
 
 def test_lost_merges_are_refused_unless_they_were_pruned(tmp_path, vocab):
-    (tmp_path / "merges.txt").write_text("t h\n")
+    (tmp_path / "merges.txt").write_text("t h\n1 2\n")
     with pytest.raises(CheckpointError, match=r"merges\.txt"):
         QwenTokenizer(tmp_path)
     assert QwenTokenizer(tmp_path, pruned=True).encode("the") == [vocab["th"], vocab["e"]]
+
+
+def test_pruned_merges_must_still_reach_their_end(tmp_path, vocab):
+    (tmp_path / "merges.txt").write_text("t h\n")
+    with pytest.raises(CheckpointError, match=r"merges\.txt.*last merge"):
+        QwenTokenizer(tmp_path, pruned=True)

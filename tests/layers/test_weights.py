@@ -1,6 +1,7 @@
 """Checkpoints are read strictly, and every fault names its file."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -9,7 +10,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from xinference_tts_plugin.errors import CheckpointError
-from xinference_tts_plugin.thirdparty.layers.weights import OnFirstUse, Weights, linear, read_json, reading
+from xinference_tts_plugin.thirdparty.layers.encoders import deferred
+from xinference_tts_plugin.thirdparty.layers.files import read_json, reading
+from xinference_tts_plugin.thirdparty.layers.weights import Weights, linear
 
 WEIGHT, BIAS = torch.arange(6.0).view(2, 3).bfloat16(), torch.ones(2).bfloat16()
 
@@ -51,15 +54,20 @@ def test_truncated_and_missing_files_are_named(path):
         Weights.open(path)
 
 
-def test_a_pickle_runs_nothing(tmp_path):
-    class Touch:
-        def __reduce__(self):
-            return (tmp_path / "ran").touch, ()
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [(torch.zeros(1).expand(2, 3), "larger than its data"), (WEIGHT.long(), "type torch.int64"), ("text", "damaged")],
+)
+def test_what_only_poses_as_a_weight_is_refused(tmp_path, stored, cause):
+    torch.save({"weight": stored}, tmp_path / "model.pt")
+    with pytest.raises(CheckpointError, match=rf"model\.pt.*{cause}"):
+        Weights.open(tmp_path / "model.pt").take("weight", 2, 3)
 
-    torch.save({"weight": Touch()}, tmp_path / "model.pt")
-    with pytest.raises(CheckpointError, match=r"model\.pt"):
-        Weights.open(tmp_path / "model.pt")
-    assert not (tmp_path / "ran").exists()
+
+def test_no_pickle_is_opened_by_a_pytorch_that_would_run_it(path, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1+cu121"))
+    with pytest.raises(CheckpointError, match="Upgrade") if path.suffix == ".pt" else nullcontext():
+        Weights.open(path)
 
 
 @pytest.mark.parametrize("old_names", [False, True])
@@ -76,7 +84,7 @@ def test_weight_norm_is_folded(tmp_path, old_names):
 
 def test_a_module_for_later_is_checked_now_and_read_once(path):
     with pytest.raises(CheckpointError, match="has shape"):
-        OnFirstUse(lambda weights: linear(weights, 9, 2), Weights.open(path) / "fc.0")
+        deferred(lambda weights: linear(weights, 9, 2), Weights.open(path) / "fc.0")
 
     built, weights = [], Weights.open(path)
 
@@ -84,7 +92,7 @@ def test_a_module_for_later_is_checked_now_and_read_once(path):
         built.append(linear(weights, 3, 2))
         return built[-1]
 
-    later = OnFirstUse(build, weights / "fc.0")
+    later = deferred(build, weights / "fc.0")
     weights.finish()
     assert [module.weight.is_meta for module in built] == [True]
     with ThreadPoolExecutor(4) as pool:

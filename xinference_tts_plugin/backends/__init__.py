@@ -1,6 +1,6 @@
 """What makes a step fast. A backend swaps the shared layers from outside, so no family mentions it."""
 
-from .placement import Placement, encoding, place
+from .placement import Placement, encoding, place, release_encoders
 from .runner import Batch, Runner
 
-__all__ = ["Batch", "Placement", "Runner", "encoding", "place"]
+__all__ = ["Batch", "Placement", "Runner", "encoding", "place", "release_encoders"]

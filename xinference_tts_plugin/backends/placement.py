@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import torch
 
 from ..errors import InvalidRequest, unknown
-from ..thirdparty.layers.family import FrameFamily
+from ..thirdparty.layers.family import Family, FrameFamily
 from ..wire import QUANTIZATIONS
 from .runner import Runner
 
@@ -85,3 +86,16 @@ def encoding() -> Iterator[None]:
     """For a family's reference encoders: one clip at a time, which bounds their memory."""
     with _ENCODING, torch.inference_mode():
         yield
+
+
+def release_encoders(family: Family) -> None:
+    """Give the reference encoders' memory back to the system. The next clip loads them again."""
+    family.release_encoders()
+    _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc and PyTorch's CUDA allocator would keep it for reuse."""
+    with suppress(OSError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+    torch.cuda.empty_cache()
