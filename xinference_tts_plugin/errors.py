@@ -33,14 +33,30 @@ class SynthesisFailed(SpeechError):
     """A valid request broke down while it was being spoken."""
 
 
+class ModelLost(SynthesisFailed):
+    """It was the model that broke down, and the request may succeed once that has been loaded again."""
+
+
+def breakdown(error: Exception) -> SynthesisFailed:
+    """A library's error as one of ours. Xinference would end the process for PyTorch's own out-of-memory error."""
+    failure = SynthesisFailed(f"Speech generation failed: {summary(error)}")
+    failure.__cause__ = error
+    return failure
+
+
+def summary(error: BaseException) -> str:
+    """Fit for a log, though a library's message may quote a caller's text."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in f"{type(error).__name__}: {error}"[:1000])
+
+
 def unknown(kind: str, value: object, choices: Iterable[str]) -> InvalidRequest:
     """The error for a value that is none of `choices`, with the nearest one as a hint."""
     from difflib import get_close_matches
 
-    names = list(choices)
-    nearest = get_close_matches(str(value).lower(), names, n=1)
+    names, given = list(choices), str(value)[:80]
+    nearest = get_close_matches(given.lower(), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return InvalidRequest(f"Unknown {kind} {str(value)[:80]!r}.{hint} Choose from: {', '.join(names)}.")
+    return InvalidRequest(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(names)}.")
 
 
 def validated(model: type[M], values: Mapping[str, object]) -> M:

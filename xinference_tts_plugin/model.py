@@ -18,7 +18,7 @@ from .backends import Placement, place
 from .casting import Casting, Role, Speaker
 from .engine import Engine, FrameWorker, SegmentWorker
 from .engine.loop import CLOSED
-from .errors import InvalidRequest, SynthesisFailed
+from .errors import InvalidRequest, SpeechError, SynthesisFailed, breakdown
 from .narration import Narration
 from .request import SpeechRequest, Text, checked_text
 from .speech import Speech, SpeechStream
@@ -122,11 +122,18 @@ class Model:
         return self.start(text, options, live=True)
 
     def start(
-        self, text: Text, options: Mapping[str, Any], *, live: bool, directory: Directory | None = None
+        self,
+        text: Text,
+        options: Mapping[str, Any],
+        *,
+        live: bool,
+        directory: Directory | None = None,
+        mark_ends: bool = False,
     ) -> SpeechStream:
         """Either of the above as a stream, which another thread can close. `live` work is scheduled for a listener.
 
-        A server's replica is given a `directory` of voices, since the library is not on its disk.
+        A server's replica is given a `directory` of voices, since the library is not on its disk. It reports
+        each segment as it ends, which `mark_ends` shows with an empty chunk.
         """
         family, casting = self._family, self._casting
         if family is None or casting is None:
@@ -140,9 +147,14 @@ class Model:
         def speaker_for(tag: str | None) -> Speaker:
             name = request.shared.voice if tag is None else tag
             voices = directory or Library().directory([name], self._name)
-            return casting.speaker(request, name, voices, tagged=tag is not None)
+            try:
+                return casting.speaker(request, name, voices, tagged=tag is not None)
+            except SpeechError:
+                raise
+            except Exception as error:
+                raise breakdown(error) from error
 
-        narration = Narration(family, self._engine, request, live=live)
+        narration = Narration(family, self._engine, request, live=live, mark_ends=mark_ends)
         stream = SpeechStream(narration, owner=self)
         try:
             for tag in [None, *(voice_names(text, family.traits.tags) if isinstance(text, str) else ())]:

@@ -52,8 +52,8 @@ class Timings:
 class Narration:
     """A thread of its own submits the segments, since their text may be slow to come. The caller reads them."""
 
-    def __init__(self, family: Family, engine: Engine, request: SpeechRequest, *, live: bool) -> None:
-        self.family, self.engine, self.request = family, engine, request
+    def __init__(self, family: Family, engine: Engine, request: SpeechRequest, *, live: bool, mark_ends: bool) -> None:
+        self.family, self.engine, self.request, self._mark_ends = family, engine, request, mark_ends
         self.mixer = Mixer(family.traits.sample_rate, request.shared)
         self.listener = Listener(live=live, samples_per_second=family.traits.sample_rate * request.shared.speed)
         self.segments: list[SpokenSegment] = []
@@ -152,6 +152,8 @@ class Narration:
             self.segments.append(SpokenSegment(segment.source, segment.spoken, start, end, job.problem, job.retries))
             if job.codes:
                 self._codes.append(np.array(job.codes, np.int16))
+            if self._mark_ends:
+                yield NOTHING
 
     def _sent(self, chunk: np.ndarray) -> np.ndarray:
         self._first_audio = self._first_audio or time.monotonic() - self.listener.arrived

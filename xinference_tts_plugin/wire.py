@@ -16,3 +16,7 @@ NATIVE_RATE = "native"  # as a `sample_rate`: the model's own, even in pcm
 SEED_HEADER = "X-Speech-Seed"
 SAMPLE_RATE_HEADER = "X-Sample-Rate"
 PROBLEMS_HEADER = "X-Speech-Problems"
+
+
+def names_our_engine(engine: str | None) -> bool:
+    return (engine or "").lower() == ENGINE

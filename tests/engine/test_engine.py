@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import queue
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -138,6 +139,35 @@ def test_streams_that_nobody_reads_give_up_their_slots(fresh, monkeypatch):
     for stream in unread:
         with pytest.raises(SynthesisFailed, match="nobody read"):
             stream.collect()
+
+
+def test_an_idle_request_gives_up_its_place_and_takes_it_back_when_it_goes_on(fresh, monkeypatch):
+    words = queue.SimpleQueue()
+    idle = fresh.stream(iter(words.get, None), **ENDLESS)
+    with monkeypatch.context() as later:
+        later.setattr(loop, "MAX_SILENCE", 0)
+        first = fresh.stream("Hello.", **ENDLESS)
+        next(first)
+    others = [fresh.stream("Hello.", **ENDLESS) for _ in range(2)]
+    words.put("Hello.")
+    words.put(None)
+    until(lambda: idle.load["queued"] == 4)
+    others.pop().close()
+    with pytest.raises(Overloaded):
+        fresh.stream("One too many.")
+
+
+def test_running_out_of_memory_while_encoding_a_voice_fails_that_request_alone(tiny, clip, monkeypatch):
+    model = tiny("qwen3-base")
+
+    def exhausted(voice):
+        raise torch.OutOfMemoryError("No room\nfor \x1b[2Jit")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model._family, "prepare_voice", exhausted)
+        with pytest.raises(SynthesisFailed, match=r"OutOfMemoryError: No room\\nfor \\x1b"):
+            model.synthesize("Hello.", prompt_speech=clip, prompt_text="Too much.")
+    assert len(model.synthesize("Hello.", prompt_speech=clip, prompt_text="Too much.", max_new_tokens=2).audio)
 
 
 @pytest.mark.parametrize("quantization", ["exact", "int8"])

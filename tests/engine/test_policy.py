@@ -57,31 +57,41 @@ def test_an_ended_job_is_decoded_even_with_nothing_left():
     assert policy.choose_chunks(needs, LIMITS, pace=0.07) == {1: 3, 2: 0}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(40))
 def test_nobody_starves_while_hungry_streams_keep_arriving(seed):
-    """A machine far too slow for its listeners: every stream is always about to run dry."""
+    """A machine of any size that is too slow for its listeners, so that there is always a stream about to run dry."""
     rng = random.Random(seed)
+    rows, pace, crowd = rng.randint(1, 8), rng.choice([0.02, 0.1, 0.5, 3.0]), rng.randint(1, 20)
+    look_ahead, overlaps = rng.choice([0, 3, 20]), rng.random() < 0.5
+    limits = Limits(rows, rows + max(1, rows // 2), rng.choice([8, 32, 512]), 0.08, look_ahead, overlaps)
 
     def job(awaited):
         return [Need(awaited, None, 0.0, prompt=rng.randrange(200)), rng.randrange(1, 30)]
 
     jobs = [job(rng.random() < 0.5) for _ in range(12)]
     first = list(jobs)
-    for _ in range(3000):
-        while sum(need.awaited for need, _ in jobs) < 8:
+    for _ in range(20_000):
+        while sum(need.awaited for need, _ in jobs) < crowd:
             jobs.append(job(awaited=True))
-        free = LIMITS.slots - sum(need.admitted and need.generating for need, _ in jobs)
-        for index in policy.choose_admissions([need for need, _ in jobs], free, LIMITS):
+        free = limits.slots - sum(need.admitted and need.generating for need, _ in jobs)
+        admissions = policy.choose_admissions([need for need, _ in jobs], free, limits)
+        assert len(admissions) <= free
+        for index in admissions:
             jobs[index][0] = replace(jobs[index][0], admitted=True)
-        plan = policy.choose_step([need for need, _ in jobs], LIMITS)
+        plan = policy.choose_step([need for need, _ in jobs], limits)
+        assert len(plan.rows) <= limits.rows
         for index, (need, left) in enumerate(jobs):
-            need = replace(need, idle=need.idle + 0.1, prompt=need.prompt - plan.prefill.get(index, 0))
+            need = replace(need, idle=need.idle + pace, prompt=need.prompt - plan.prefill.get(index, 0))
             if index in plan.rows:
+                assert (need.admitted, need.generating, need.prompt) == (True, True, 0)
                 left -= 1
-                need = replace(need, idle=0.0, slack=0.0, generating=left > 0, undecoded=need.undecoded + 1)
+                slack = rng.choice([0.0, 0.0, 0.3, 5.0])
+                need = replace(need, idle=0.0, slack=slack, generating=left > 0, undecoded=need.undecoded + 1)
             jobs[index][:] = need, left
-        for index, count in policy.choose_chunks([need for need, _ in jobs], LIMITS, pace=0.1).items():
-            jobs[index][0] = replace(jobs[index][0], undecoded=jobs[index][0].undecoded - count)
+        for index, count in policy.choose_chunks([need for need, _ in jobs], limits, pace).items():
+            need = jobs[index][0]
+            assert count <= need.undecoded
+            jobs[index][0] = replace(need, decoded=need.decoded + count, undecoded=need.undecoded - count)
         jobs = [entry for entry in jobs if entry[0].generating or entry[0].undecoded]
         if not any(need.generating or need.undecoded for need, _ in first):
             return

@@ -45,6 +45,21 @@ def test_a_failure_is_logged_and_leaves_xinference_working(tmp_path, core):
     assert "could not attach to Xinference" in result.stderr
 
 
+@pytest.mark.parametrize(("version", "warned"), [("4.1.0", False), ("4.1.1", True), ("5.0.0", True)])
+def test_an_untested_version_of_xinference_is_named(tmp_path, version, warned):
+    (tmp_path / "xinference.py").write_text(f"__version__ = {version!r}")
+    said = python("import xinference", PYTHONPATH=str(tmp_path)).stderr
+    assert (f"not been tested with Xinference {version}, only with 4.1.0" in said) == warned
+
+
+def test_a_failure_to_guard_launches_leaves_the_supervisor(tmp_path):
+    (tmp_path / "xinference/core").mkdir(parents=True)
+    (tmp_path / "xinference/__init__.py").touch()
+    (tmp_path / "xinference/core/supervisor.py").write_text("class SupervisorActor: pass")
+    result = python("from xinference.core.supervisor import SupervisorActor", PYTHONPATH=str(tmp_path))
+    assert "could not attach to Xinference" in result.stderr
+
+
 def test_a_failure_to_add_our_routes_leaves_those_of_xinference(tmp_path):
     (tmp_path / "xinference/api").mkdir(parents=True)
     (tmp_path / "xinference/__init__.py").touch()

@@ -50,6 +50,9 @@ class Cluster:
     async def list_models(self):
         return {uid: await self.describe_model(uid) for uid in ("ours", "other")}
 
+    async def get_instance_info(self, name, uid):
+        return [{"model_uid": uid}]
+
     async def inquire(self, names, directory):
         return Answer({}, {})
 
@@ -143,10 +146,13 @@ def test_a_caller_needs_a_key_for_the_model(key, status):
         ({"kwargs": '{"voice": 7}'}, 400, "voice must be a name"),
         ({"speed": 2, "kwargs": '{"speed": 3}'}, 400, "both as a field and inside kwargs"),
         ({"input": "x" * 1000}, 413, "the limit is 1,000"),
+        ({"input": "字" * 40, "stream": False}, 413, "at most 100 bytes of text, not 120. Ask for a stream"),
+        (dict.fromkeys(map(str, range(101)), 1) | {"input": ""}, 400, "more than 100 fields"),
     ],
 )
 def test_a_bad_body_is_refused_with_the_cause(sent, status, cause, monkeypatch):
-    monkeypatch.setattr(body, "MAX_BYTES", 1000)
+    monkeypatch.setattr(body, "MAX_JSON_BYTES", 1000)
+    monkeypatch.setattr(body, "MAX_WHOLE_BYTES", 100)
     content = sent if isinstance(sent, bytes) else json.dumps({"model": "ours", "input": "Hi."} | sent)
     reply = client().post(PATH, content=content, headers={"Content-Type": "application/json"})
     assert reply.status_code == status

@@ -21,12 +21,10 @@ from tests.serving.test_library_routes import bearer, key, login
 from tests.serving.test_routes import client
 from tests.support.server import MAX_REQUESTS, assert_every_place_comes_free, every_place, socket_url
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
-from xinference_tts_plugin import InvalidRequest, load
+from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.agent import connect
-from xinference_tts_plugin.serving.adapter import SpeechModel
 from xinference_tts_plugin.serving.conversation import MAX_MESSAGE, MAX_TURNS, MAX_WAITING
-from xinference_tts_plugin.serving.messages import Order
-from xinference_tts_plugin.voices import Directory, Library
+from xinference_tts_plugin.voices import Library
 from xinference_tts_plugin.wire import SOCKET
 
 ENDINGS = ("done", "error", "interrupted")
@@ -271,22 +269,3 @@ def test_only_so_many_turns_wait(dial, served_presets):
     assert (refusal["status"], refusal["turn"]) == (429, None)
     socket.send("interrupt")
     assert len(socket.next()["turns"]) == MAX_TURNS
-
-
-@pytest.mark.parametrize("started", [True, False])
-def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(checkpoint, started):
-    async def drop(replica):
-        before = set(threading.enumerate())
-        stream = await replica.speech(order=Order("", {}, Directory(), "pcm", live=True, dictation="a"))
-        (feeder,) = (thread for thread in set(threading.enumerate()) - before if thread.name == "tts-feeder")
-        if started:
-            await anext(stream)
-        del stream
-        await asyncio.to_thread(feeder.join, 30)
-        return feeder
-
-    replica = SpeechModel.__new__(SpeechModel)
-    with load(checkpoint("qwen3-customvoice"), "cpu") as replica._model:
-        replica._dictations = {}
-        assert not asyncio.run(drop(replica)).is_alive()
-    assert not replica._dictations

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from loguru import logger
 
-from ..errors import Overloaded, SpeechError, SynthesisFailed
+from ..errors import ModelLost, Overloaded, SpeechError, SynthesisFailed, breakdown, summary
 from .job import Job, Listener
 from .policy import Limits, Need
 
@@ -45,9 +45,8 @@ def note_start(job: Job) -> None:
 
 def fail(job: Job, error: Exception) -> None:
     if not isinstance(error, SpeechError):
-        logger.error("A segment failed: {}: {}", type(error).__name__, error)  # a repr can hold the whole text
-        cause, error = error, SynthesisFailed(f"Speech generation failed: {type(error).__name__}: {error}")
-        error.__cause__ = cause
+        logger.error("A segment failed: {}", summary(error))
+        error = breakdown(error)
     job.finish(error)
 
 
@@ -58,6 +57,7 @@ class Engine:
         self._admitted: set[Listener] = set()
         self._batch_size = worker.batch_size
         self._closed = False
+        self._fault: str | None = None  # what stopped the thread, if it was not `close`
         self._wake = threading.Condition()
         # Only the thread refers to the worker, so the weights are freed when it ends.
         self._thread = threading.Thread(target=self._run, args=(worker,), name="tts-engine", daemon=True)
@@ -67,10 +67,10 @@ class Engine:
         """Count a request against the bound until its listener is cancelled, or refuse it."""
         with self._wake:
             if self._closed:
-                raise SynthesisFailed(CLOSED)
+                raise self._stopped()
             now = time.monotonic()
             busy = {job.listener for job in self._jobs}
-            # One that nobody reads or closes must not keep its place for ever.
+            # One that waits for its reader or its text costs no time. It gives up its place until its next segment.
             self._admitted = {
                 other
                 for other in self._admitted
@@ -85,8 +85,9 @@ class Engine:
             job.listener.jobs.append(job)
         with self._wake:
             if self._closed:
-                job.finish(SynthesisFailed(CLOSED))
+                job.finish(self._stopped())
             else:
+                self._admitted.add(job.listener)
                 self._jobs.append(job)
                 self._wake.notify()
 
@@ -102,8 +103,12 @@ class Engine:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
+    def _stopped(self) -> SynthesisFailed:
+        if self._fault is None:
+            return SynthesisFailed(CLOSED)
+        return ModelLost(f"The engine has stopped: {self._fault}. Load the model again.")
+
     def _run(self, worker: Worker) -> None:
-        reason = CLOSED
         try:
             with worker.running():
                 while (jobs := self._next_jobs(worker)) is not None:
@@ -114,13 +119,13 @@ class Engine:
         except Exception as error:
             # Loguru's own traceback would print the callers' text among its variables.
             logger.error("The engine has stopped\n{}", traceback.format_exc())
-            reason = f"The engine has stopped: {error!r}. Load the model again."
+            self._fault = summary(error)
         finally:
             with self._wake:
                 self._closed = True
                 for job in self._jobs:
                     if not job.done:
-                        job.finish(SynthesisFailed(reason))
+                        job.finish(self._stopped())
                 self._jobs.clear()
 
     def _next_jobs(self, worker: Worker) -> list[Job] | None:

@@ -13,11 +13,10 @@ from fastapi import HTTPException, Request, Response, WebSocket
 from fastapi.security import SecurityScopes
 from fastapi.security.utils import get_authorization_scheme_param
 from starlette.requests import HTTPConnection
-from xinference.api.utils import require_model
-from xinference.core.exceptions import ModelNotReadyError
 
 from ..voices import Directory
-from ..wire import ENGINE
+from ..wire import ENGINE, names_our_engine
+from . import replicas
 from .inquiry import Answer
 
 READ, WRITE = "models:read", "models:write"  # what speaking needs, and what launching needs
@@ -33,13 +32,15 @@ class Served:
     uid: str
     name: str
     api: Any  # Xinference's `RESTfulAPI`
+    replicas: int = 1
 
     async def replica(self) -> Any:
         """The actor whose turn it is. Ask once per order."""
-        return await require_model(self.api._get_supervisor_ref, self.uid, self.api._report_error_event)
+        return await replicas.next_replica(await self.api._get_supervisor_ref(), self.uid, self.replicas)
 
     async def inquire(self, names: tuple[str, ...], directory: Directory) -> Answer:
-        return await (await self.replica()).inquire(names, directory)
+        replica = await self.replica()
+        return await replicas.answer(replica, replica.inquire(names, directory))
 
     async def report(self, error: Exception) -> None:
         """Add a failure to the model's events, which the web UI shows."""
@@ -49,16 +50,13 @@ class Served:
 async def find(caller: HTTPConnection, uid: str) -> Served | None:
     """None unless `uid` is running on our engine. Raises a 403 if it is, and the caller's key is for other models."""
     api = caller.app.state.api
-    try:
-        description = await (await api._get_supervisor_ref()).describe_model(uid)
-    except (ValueError, ModelNotReadyError):
-        return None
-    if not _ours(description):
+    description = await replicas.describe(await api._get_supervisor_ref(), uid)
+    if description is None or not _ours(description):
         return None
     api._set_trace_model(uid)
     api._set_trace_model_type("audio")
     api._check_model_access(caller, uid, "audio")
-    return Served(uid, description["model_name"], api)
+    return Served(uid, description["model_name"], api, description.get("replica", 1))
 
 
 async def require(caller: HTTPConnection, uid: str) -> Served:
@@ -122,4 +120,4 @@ def _may_use(caller: HTTPConnection, uid: str | None) -> bool:
 
 
 def _ours(description: Mapping[str, Any]) -> bool:
-    return (description.get("model_engine") or "").lower() == ENGINE
+    return names_our_engine(description.get("model_engine"))

@@ -8,21 +8,25 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import os
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import SynthesisFailed
-from ..wire import ENGINE
+from ..errors import ModelLost, SynthesisFailed
+from ..wire import names_our_engine
 from .dictation import Dictation
 from .launch import complete_download, load_arguments
 from .messages import Addition, Order
 
 if TYPE_CHECKING:
     from ..model import Model
+    from ..speech import SpeechStream
     from ..voices import Directory
     from .inquiry import Answer
+
+_LAST_WORDS_SECONDS = 1.0  # for the errors to reach their callers
 
 
 class SpeechModel:
@@ -30,7 +34,7 @@ class SpeechModel:
 
     @classmethod
     def match(cls, spec: Any) -> bool:
-        return (spec.engine or "").lower() == ENGINE
+        return names_our_engine(getattr(spec, "engine", None))
 
     is_model_family_supported = match
 
@@ -63,13 +67,11 @@ class SpeechModel:
         """Xinference's actor passes on a call that it does not know, outside its request limits and metrics."""
         from .inquiry import answer
 
-        assert self._model is not None, "Xinference calls load() first"
-        return await asyncio.to_thread(answer, self._model, names, directory)
+        return await asyncio.to_thread(answer, self._loaded, names, directory)
 
     async def check(self, order: Order) -> None:
         """Raise what the order's options would. This also prepares its voice, ahead of the first words."""
-        assert self._model is not None, "Xinference calls load() first"
-        (await asyncio.to_thread(self._model.start, (), order.options, live=True, directory=order.directory)).close()
+        (await self._start((), order, order.directory)).close()
 
     async def dictate(self, addition: Addition) -> None:
         if (dictation := self._dictations.get(addition.dictation)) is not None:  # or else its stream says why not
@@ -81,27 +83,42 @@ class SpeechModel:
         """Xinference passes its route's `fields` too, but our own route puts everything in the order."""
         from . import replies
 
-        assert self._model is not None, "Xinference calls load() first"
         if not isinstance(order, Order):
             raise SynthesisFailed(
                 "The request did not come through xinference-tts-plugin's route. Unless the model was still starting, "
                 "check that the plugin is installed and switched on where the supervisor runs."
             )
-        if order.dictation is not None:
-            return await self._take_dictation(self._model, order.dictation, order)
-        speech = await asyncio.to_thread(
-            self._model.start, order.text, order.options, live=order.live, directory=order.directory
-        )
-        if order.live:
-            return replies.streamed(speech, order.container)
-        return await replies.whole(speech, order.container)
-
-    async def _take_dictation(self, model: Model, name: str, order: Order) -> AsyncIterator[bytes]:
-        from . import replies
-
+        if (name := order.dictation) is None:
+            speech = await self._start(order.text, order, order.directory)
+            if order.live:
+                return replies.streamed(speech, order.container)
+            return await replies.whole(speech, order.container)
         text = Dictation(order.directory)
-        speech = await asyncio.to_thread(model.start, text, order.options, live=True, directory=text.directory)
+        try:
+            speech = await self._start(text, order, text.directory)
+        except BaseException:
+            text.close()
+            raise
         self._dictations[name] = text
-        # This frees the thread that waits for text, even if Xinference drops the stream without starting it.
-        forget = weakref.finalize(speech, lambda: self._dictations.pop(name).close())
-        return replies.dictated(speech, order.container, forget)
+        return replies.dictated(speech, order.container, weakref.finalize(speech, self._forget, name))
+
+    @property
+    def _loaded(self) -> Model:
+        assert self._model is not None, "Xinference calls load() first"
+        return self._model
+
+    async def _start(self, text: str | Iterable[str], order: Order, directory: Directory) -> SpeechStream:
+        from .replies import aside
+
+        try:
+            return await aside(
+                self._loaded.start, text, order.options, live=order.live, directory=directory, mark_ends=True
+            )
+        except ModelLost:
+            # Xinference replaces a process that has ended, but would send requests to this one for ever.
+            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, os._exit, 1)
+            raise
+
+    def _forget(self, dictation: str) -> None:
+        """This frees the thread that waits for text, even if Xinference drops the stream without starting it."""
+        self._dictations.pop(dictation).close()

@@ -22,6 +22,9 @@ from . import access
 from .statuses import Status
 
 MAX_BYTES = 64 * 2**20
+MAX_JSON_BYTES = 16 * 2**20  # parsed, it can take twenty times as much
+MAX_FIELDS = 100
+MAX_WHOLE_BYTES = 100_000  # of text in a reply that is not streamed, and so held in memory: about two hours of speech
 _FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
 # The field `model` in a body that has not ended, as JSON or as a part of a form.
 _MODEL = re.compile(rb'"model"(?:\s*:\s*"|\r\n(?:[^\r\n]{1,200}\r\n){0,4}\r\n)([^"\r\n]{1,400})["\r]')
@@ -35,16 +38,19 @@ class Body:
 
     fields: Mapping[str, Any]
     size: int
+    limit: int
 
     @classmethod
     async def read(cls, request: Request) -> Body:
-        with _bounded(request):
-            if request.headers.get("content-type", "").lower().startswith(_FORMS):
-                form = await request.form()
+        is_form = request.headers.get("content-type", "").lower().startswith(_FORMS)
+        limit = MAX_BYTES if is_form else min(MAX_BYTES, MAX_JSON_BYTES)
+        with _bounded(request, limit):
+            if is_form:
+                form = await request.form(max_part_size=MAX_JSON_BYTES)
                 sizes = (value.size or 0 if isinstance(value, UploadFile) else len(value) for value in form.values())
-                return cls(dict(form), sum(sizes))
+                return cls(dict(form), sum(sizes), limit)
             data = await request.body()
-        return cls(_json_object(data, "The body"), len(data))
+        return cls(_json_object(data, "The body"), len(data), limit)
 
     def text(self, name: str) -> str:
         if not isinstance(value := self.fields.get(name), str):
@@ -53,15 +59,15 @@ class Body:
 
     async def values(self) -> dict[str, Any]:
         """The fields, with each upload as bytes. Xinference may have read the body first, without our limit."""
-        if self.size > MAX_BYTES:
-            raise _too_large()
+        if self.size > self.limit:
+            raise _too_large(self.limit)
         return {
             name: await value.read() if isinstance(value, UploadFile) else value for name, value in self.fields.items()
         }
 
 
 @contextmanager
-def _bounded(request: Request) -> Iterator[None]:
+def _bounded(request: Request, limit: int) -> Iterator[None]:
     """Stop reading at the limit, unless the body has shown by then that it is another engine's business."""
     receive = request.receive
     head, exempt = bytearray(), False
@@ -71,8 +77,8 @@ def _bounded(request: Request) -> Iterator[None]:
         message = await receive()
         if not exempt:
             head.extend(message.get("body", b""))
-            if len(head) > MAX_BYTES and not (exempt := await _for_another_engine(request, head)):
-                raise _too_large()
+            if len(head) > limit and not (exempt := await _for_another_engine(request, head)):
+                raise _too_large(limit)
         return message
 
     request._receive = receive_within_limit  # on this very object, which keeps what it reads for the next handler
@@ -87,8 +93,8 @@ async def _for_another_engine(request: Request, head: bytearray) -> bool:
     return named is not None and await access.find(request, named[1].decode(errors="replace")) is None
 
 
-def _too_large() -> Status:
-    return Status(413, f"The body is too large: the limit is {MAX_BYTES:,} bytes. Send less at a time.")
+def _too_large(limit: int) -> Status:
+    return Status(413, f"The body is too large: the limit is {limit:,} bytes. Send less at a time.")
 
 
 class _SpeechFields(BaseModel):
@@ -131,7 +137,11 @@ class SpeechBody:
         elif container == "pcm" and options.get("sample_rate") in (None, ""):
             options["sample_rate"] = PCM_RATE
         events = fields.stream_format == "sse"
-        return cls(body.text("input"), options, container, _streams(fields), events, bool(fields.timestamps))
+        text, stream = body.text("input"), _streams(fields)
+        if not stream and (size := len(text.encode(errors="replace"))) > MAX_WHOLE_BYTES:
+            fix = "Ask for a stream, or send it in parts"
+            raise Status(413, f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {size:,}. {fix}.")
+        return cls(text, options, container, stream, events, bool(fields.timestamps))
 
 
 def _streams(fields: _SpeechFields) -> bool:
@@ -149,8 +159,10 @@ def _options(fields: _SpeechFields, values: Mapping[str, Any]) -> dict[str, Any]
     options = _json_object(kwargs, "The field 'kwargs'") if isinstance(kwargs, str) else dict(kwargs)
     options.pop("request_id", None)  # Xinference's own, which its route does not pass on either
     beside = {name: value for name, value in values.items() if name not in (*_NOT_OPTIONS, *_SpeechFields.model_fields)}
+    if len(beside) + len(options) > MAX_FIELDS:
+        raise InvalidRequest(f"The body has more than {MAX_FIELDS} fields, and no model has that many options.")
     for name in beside:
-        if get_close_matches(name, _REPLY_FIELDS, cutoff=0.8):  # the model could not suggest these
+        if get_close_matches(name[:80], _REPLY_FIELDS, cutoff=0.8):  # the model could not suggest these
             raise unknown("field", name, _REPLY_FIELDS)
     # Clients fill in an empty voice and a speed of 1.0, which must not count as options that the caller gave.
     beside |= {"voice": (fields.voice or "").strip(), "speed": None if fields.speed == 1.0 else fields.speed}

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from ..errors import InvalidRequest, Overloaded, unknown
 from ..text.segments import FLUSH
 from ..wire import PCM_RATE
-from . import access, speaking
+from . import access, speaking, transport
 from .access import Served
 from .body import SpeechBody
 from .messages import Order
@@ -91,7 +91,7 @@ class Conversation:
         """Settings that the model refuses change nothing."""
         options = self._options | _decoded(changes)
         settings = await self._order(model, options)
-        await (await model.replica()).check(settings)
+        await transport.check(await model.replica(), settings)
         self._options, self._settings = options, settings
         await self._send({"type": "settings", **{key: settings.options[key] for key in ("sample_rate", "seed")}})
 

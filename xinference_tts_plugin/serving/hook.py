@@ -17,15 +17,32 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 OFF_SWITCH = "XINFERENCE_TTS_DISABLE"
+TESTED = ("4.1.0",)  # versions of Xinference, on whose private names the attachments rely
 
 # A module of Xinference -> the module of ours whose `attach` receives it once it has executed.
-_ATTACHMENTS = {"xinference.model.audio": ".registration", "xinference.api.routers": ".routes"}
+_ATTACHMENTS = {
+    "xinference": ".hook",
+    "xinference.model.audio": ".registration",
+    "xinference.core.supervisor": ".workers",
+    "xinference.api.routers": ".routes",
+}
 
 
 def install() -> None:
     switched_off = os.environ.get(OFF_SWITCH, "").lower() not in ("", "0", "false", "no")
     if not switched_off and not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Watcher())
+
+
+def attach(xinference: ModuleType) -> None:
+    if (version := getattr(xinference, "__version__", "of an unknown version")) not in TESTED:
+        import logging
+
+        logging.getLogger(__name__).warning(
+            "xinference-tts-plugin has not been tested with Xinference %s, only with %s. "
+            "If anything fails, install that version, or set %s=1 to switch the plugin off.",
+            *(version, " and ".join(TESTED), OFF_SWITCH),
+        )
 
 
 def shielded(step: Callable[[], object]) -> None:
@@ -46,7 +63,8 @@ class _Watcher:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in _ATTACHMENTS:
             return None
-        found = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        found = (finder.find_spec(name, path, target) for finder in others)
         spec = next(filter(None, found), None)
         if spec is None or spec.loader is None:
             return spec

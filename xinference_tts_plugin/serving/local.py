@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import socket
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Mapping
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
-import psutil
 from rich.console import Console
 from rich.progress import Progress
 
 from ..remote import DownloadFailed, Server, ServerError, Unreachable
+from .processes import Processes
 
 __all__ = ["DownloadFailed", "LocalServer", "ServerError"]
-
-_START_SECONDS = 300
-_STOP_SECONDS = 10
-_POLL_SECONDS = 0.25
-_XINFERENCE_LOCAL = "from xinference.deploy.cmdline import local; local()"
 
 
 class LocalServer:
@@ -33,14 +24,15 @@ class LocalServer:
     Port 0 takes a free one. `env` adds to the server's environment. Its output goes to `log`, or else to ours.
     """
 
+    _COMMAND = "local"
+
     def __init__(
         self, host: str = "127.0.0.1", port: int = 0, *, env: Mapping[str, str] | None = None, log: Path | None = None
     ) -> None:
         self.host = host
         self.port = port
-        self._env = {**os.environ, "XINFERENCE_AUTH_ADVANCED": "0", **(env or {})}
+        self._env = dict(env or {})
         self._log = log
-        self._processes: set[psutil.Process] = set()
 
     @property
     def endpoint(self) -> str:
@@ -51,20 +43,9 @@ class LocalServer:
 
         self.port = claimable_port(self.host, self.port)
         address = ["--host", self.host, "--port", str(self.port)]
-        with self._log.open("wb") if self._log else nullcontext() as output:
-            self._server = psutil.Popen(
-                [sys.executable, "-P", "-c", _XINFERENCE_LOCAL, *address, "--log-level", "WARNING"],
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # Ctrl-C is ours to handle: the tree must be intact when we stop it
-            )
+        self.processes = Processes(self._COMMAND, address, self._env, self._log)
         try:
-            deadline = time.monotonic() + _START_SECONDS
-            self._wait_until(lambda: self._answers() or time.monotonic() > deadline)
-            if not self._answers():
-                raise ServerError(f"Xinference did not start within {_START_SECONDS} s.{self._last_words()}")
+            self.processes.wait_for_start(self._answers)
             self.client = Client(self.endpoint)
         except BaseException:
             self.__exit__()
@@ -72,18 +53,7 @@ class LocalServer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._note_processes()
-        with suppress(psutil.NoSuchProcess):
-            self._server.terminate()
-        try:
-            with suppress(psutil.TimeoutExpired):
-                self._server.wait(_STOP_SECONDS)
-        finally:
-            survivors = [self._server, *self._processes]
-            for process in survivors:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(survivors, timeout=_STOP_SECONDS)
+        self.processes.stop()
 
     def launch(self, model: str, **options: Any) -> Any:
         """Launch a model on our engine, with a progress bar on a terminal, and return the client's handle to it.
@@ -100,19 +70,21 @@ class LocalServer:
             task = bar.add_task(f"Launching {model}", total=1)
 
             def show(progress: float) -> None:
-                self._check_running()
+                self.processes.check_running()
                 bar.update(task, completed=progress)
 
             try:
                 uid = server.launch(model, progress=show, **options)
             except Unreachable:
-                self._check_running()  # which has the server's last words
+                self.processes.check_running()  # which has the server's last words
                 raise
         return self.client.get_model(uid)
 
     def wait(self) -> None:
         """Block until interrupted. Raises `ServerError` if the server stops by itself."""
-        self._wait_until(lambda: False, every=2.0)
+        while True:
+            self.processes.check_running()
+            time.sleep(2)
 
     @property
     def _reachable_host(self) -> str:
@@ -127,27 +99,6 @@ class LocalServer:
             return False
         finally:
             connection.close()
-
-    def _wait_until(self, condition: Callable[[], bool], every: float = _POLL_SECONDS) -> None:
-        while True:
-            self._check_running()
-            if condition():
-                return
-            time.sleep(every)
-
-    def _check_running(self) -> None:
-        self._note_processes()
-        if self._server.poll() is not None:
-            raise ServerError(f"Xinference stopped with status {self._server.returncode}.{self._last_words()}")
-
-    def _note_processes(self) -> None:
-        """The server's children start sessions of their own, and cannot be traced to it once it has died."""
-        self._processes = {process for process in self._processes if process.is_running()}
-        with suppress(psutil.NoSuchProcess):
-            self._processes.update(self._server.children(recursive=True))
-
-    def _last_words(self) -> str:
-        return "\n" + self._log.read_text(errors="replace")[-2000:] if self._log else ""
 
 
 def claimable_port(host: str, port: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
@@ -129,20 +130,16 @@ def _keeping_quantization(match_audio: Callable[..., Any]) -> Callable[..., Any]
     """A registered fine-tune has a single spec, and Xinference drops the quantization that its launch asks for."""
     from xinference.model.cache_manager import CacheManager
 
+    signature = inspect.signature(match_audio)
+
     @wraps(match_audio)
-    def match(
-        model_name: str,
-        download_hub: str | None = None,
-        model_engine: str | None = None,
-        quantization: str | None = None,
-        **rest: Any,
-    ) -> Any:
-        spec = match_audio(model_name, download_hub, model_engine, quantization, **rest)
+    def match(*arguments: Any, **options: Any) -> Any:
+        spec = match_audio(*arguments, **options)
         if not SpeechModel.match(spec):
             return spec
         # It links a fine-tune into this folder, which a new worker has just removed for being empty.
         Path(CacheManager(spec).get_cache_dir()).parent.mkdir(parents=True, exist_ok=True)
-        asked = (quantization or UNSET).lower()
+        asked = (signature.bind(*arguments, **options).arguments.get("quantization") or UNSET).lower()
         return spec if asked == UNSET else spec.copy(update={"quantization": asked})
 
     return match

@@ -1,48 +1,58 @@
-"""The replica's end of an order: speech in progress as packed pieces, made without blocking the event loop."""
+"""The replica's end of an order: speech in progress as packed pieces, made without blocking the event loop.
+
+Each order has a thread of its own. The loop's shared pool has only a few, which every stream's chunks pass through.
+"""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, closing
+from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing, contextmanager
 from dataclasses import asdict
-
-import numpy as np
+from typing import ParamSpec, TypeVar
 
 from ..audio import Encoder, encode
 from ..speech import SpeechStream
 from .messages import Piece
 
-_GLANCE_SECONDS = 0.025
+P, T = ParamSpec("P"), TypeVar("T")
+
+
+@contextmanager
+def _own_thread() -> Iterator[ThreadPoolExecutor]:
+    thread = ThreadPoolExecutor(1, "tts-reply")
+    try:
+        yield thread
+    finally:
+        thread.shutdown(wait=False)
+
+
+async def aside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+    with _own_thread() as thread:
+        return await asyncio.wrap_future(thread.submit(work, *arguments, **options))
 
 
 async def whole(speech: SpeechStream, container: str) -> bytes:
-    # Waiting in a thread instead would limit the batch to the size of the thread pool.
     with closing(speech):
-        chunks = [chunk async for chunk in speech]
-    samples = np.concatenate(chunks) if chunks else np.zeros(0, np.float32)
-    return _piece(speech, await asyncio.to_thread(encode, samples, speech.sample_rate, container), 0, last=True).pack()
+        samples = (await aside(speech.collect)).audio
+    return _piece(speech, await aside(encode, samples, speech.sample_rate, container), 0, last=True).pack()
 
 
-async def streamed(
-    speech: SpeechStream, container: str, chunks: AsyncIterator[np.ndarray] | None = None
+async def streamed(speech: SpeechStream, container: str) -> AsyncGenerator[bytes, None]:
+    pieces = _pieces(speech, container)
+    with closing(speech), _own_thread() as thread:
+        while (piece := await asyncio.wrap_future(thread.submit(next, pieces, None))) is not None:
+            yield piece.pack()
+
+
+async def dictated(
+    speech: SpeechStream, container: str, afterwards: Callable[[], object]
 ) -> AsyncGenerator[bytes, None]:
-    with closing(speech):
-        encoder = Encoder(container, speech.sample_rate)
-        reported = 0
-        async for samples in chunks or speech:
-            piece = _piece(speech, await asyncio.to_thread(encoder.write, samples), reported)
-            reported += len(piece.segments)
-            if piece.audio or piece.segments:
-                yield piece.pack()
-        yield _piece(speech, await asyncio.to_thread(encoder.finish), reported, last=True).pack()
-
-
-async def dictated(speech: SpeechStream, container: str, afterwards: Callable[[], object]) -> AsyncIterator[bytes]:
     """For a text that is still to come. The first piece is empty, and says that it may."""
     try:
         yield _piece(speech, b"", 0).pack()
-        async with aclosing(_chunks_and_ends(speech)) as chunks, aclosing(streamed(speech, container, chunks)) as reply:
+        async with aclosing(streamed(speech, container)) as reply:
             async for packed in reply:
                 yield packed
     finally:
@@ -50,23 +60,19 @@ async def dictated(speech: SpeechStream, container: str, afterwards: Callable[[]
         afterwards()
 
 
-async def _chunks_and_ends(speech: SpeechStream) -> AsyncGenerator[np.ndarray, None]:
-    """Adds an empty chunk when a segment has ended and the next keeps us waiting, as it does for its text."""
-    while True:
-        ended, coming = len(speech.segments), asyncio.ensure_future(anext(speech, None))
-        try:
-            while not (await asyncio.wait([coming], timeout=_GLANCE_SECONDS))[0]:
-                if (now := len(speech.segments)) > ended:
-                    ended = now
-                    yield np.zeros(0, np.float32)
-        finally:
-            coming.cancel()
-        if (chunk := coming.result()) is None:
-            return
-        yield chunk
+def _pieces(speech: SpeechStream, container: str) -> Iterator[Piece]:
+    """The speech marks the end of each segment with an empty chunk."""
+    encoder, reported = Encoder(container, speech.sample_rate), 0
+    for samples in speech:
+        piece = _piece(speech, encoder.write(samples)) if len(samples) else _piece(speech, b"", reported)
+        reported += len(piece.segments)
+        if piece.audio or piece.segments:
+            yield piece
+    yield _piece(speech, encoder.finish(), reported, last=True)
 
 
-def _piece(speech: SpeechStream, audio: bytes, reported: int, *, last: bool = False) -> Piece:
-    segments = tuple(map(asdict, speech.segments[reported:]))
+def _piece(speech: SpeechStream, audio: bytes, reported: int | None = None, *, last: bool = False) -> Piece:
+    """With the segments after the first `reported`, if that is given."""
+    segments = () if reported is None else tuple(map(asdict, speech.segments[reported:]))
     timings = asdict(speech.timings) if last else None
     return Piece(audio, segments, speech.seed, speech.sample_rate, timings, speech.load)

@@ -13,6 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 T = TypeVar("T")
 
+MAX_STALL = 600.0  # seconds without room for a chunk. A player leaves minutes of speech in the sockets' buffers
+
 _BROKEN = "xinference_tts_plugin.broken"
 
 
@@ -55,10 +57,18 @@ class LiveResponse(StreamingResponse):
         self._rest, self._source = rest, source
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_or_give_up(message: Message) -> None:
+            try:
+                async with asyncio.timeout(MAX_STALL):
+                    await send(message)
+            except TimeoutError:
+                scope[_BROKEN] = True
+                raise ClientDisconnect from None
+
         async with aclosing(self._source), aclosing(self._rest):
             try:
                 with suppress(ClientDisconnect):
-                    await while_connected(receive, self.stream_response(send))
+                    await while_connected(receive, self.stream_response(send_or_give_up))
             except Exception:
                 scope[_BROKEN] = True
                 raise

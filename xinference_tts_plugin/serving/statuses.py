@@ -13,10 +13,10 @@ from starlette import exceptions
 from starlette.requests import ClientDisconnect
 from xinference.core.exceptions import ModelNotReadyError
 
-from ..errors import InvalidRequest, Overloaded
+from ..errors import InvalidRequest, ModelLost, Overloaded, summary
 from .access import Served
 
-_ACTOR_PREFIX = re.compile(r"^(\[address=[^ ]*, pid=\d+\] )+")
+_ACTOR_PREFIX = re.compile(r"\[address=[^ ]*, pid=\d+\] ")
 _RETRY_SOON = {"Retry-After": "1"}
 
 
@@ -44,8 +44,10 @@ def status_of(error: Exception) -> HTTPException:
         return Status(404 if isinstance(error, NotFound) else 400, cause)
     if isinstance(error, Overloaded) or cause.startswith("Rate limit reached"):  # Xinference's `request_limits`
         return Status(429, cause, _RETRY_SOON)
+    if isinstance(error, ModelLost):  # another replica may be up
+        return Status(503, cause, _RETRY_SOON)
     if isinstance(error, ModelNotReadyError):
-        return Status(503, cause, {"Retry-After": "30"})
+        return Status(503, cause, {"Retry-After": "10"})
     return Status(500, cause)
 
 
@@ -63,9 +65,9 @@ async def as_statuses(model: Served | None = None) -> AsyncIterator[None]:
 async def recorded(error: Exception, model: Served | None) -> HTTPException:
     """The error's status, once the log and the model's events have it if it is the server's fault."""
     status = status_of(error)
-    if status.status_code == 500:
+    if status.status_code == 500 or isinstance(error, ModelLost):
         # The traceback stays out of loguru, which would print the caller's text among its variables.
-        logger.error("Speech failed: {}: {}", type(error).__name__, error)
+        logger.error("Speech failed: {}", summary(error))
         if model is not None:
             await model.report(error)
     return status

@@ -8,14 +8,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from xinference.api.restful_api import _release_model_stream
 
-from ..errors import SynthesisFailed
+from ..errors import ModelLost, SynthesisFailed
 from .messages import Addition, Order, Piece
-
-T = TypeVar("T")
+from .replicas import answer, outcome
 
 _releases: set[asyncio.Task[None]] = set()  # the event loop does not keep its tasks alive
 
@@ -24,36 +23,36 @@ async def pieces(replica: Any, order: Order) -> AsyncGenerator[Piece, None]:
     """The reply up to its last piece, or else an error. Cancelling or closing this stops the replica's work."""
     call = replica.speech(input="", voice="", stream=order.live, order=order)
     if not order.live:
-        yield Piece.unpack(await _cancellable(call))
+        yield Piece.unpack(await answer(replica, call))
         return
     # Never cancelled: a stream that the replica opened and we did not hear of would keep its place for ever.
-    opening = asyncio.ensure_future(call)
+    opening, lost = asyncio.ensure_future(call), False
     try:
-        stream = await asyncio.shield(opening)
-        while (packed := await _cancellable(anext(stream, None))) is not None:
+        stream = await outcome(replica, opening)
+        while (packed := await answer(replica, anext(stream, None))) is not None:
             piece = Piece.unpack(packed)
             yield piece
             if piece.last:
                 return
         raise SynthesisFailed("The model stopped before the end of the speech.")
+    except ModelLost:
+        lost = True
+        raise
     finally:
         release = asyncio.create_task(_release(replica, opening))
         _releases.add(release)
         release.add_done_callback(_releases.discard)
-        await asyncio.shield(release)
+        if not lost:
+            with suppress(ModelLost):
+                await outcome(replica, release)
+
+
+async def check(replica: Any, order: Order) -> None:
+    await answer(replica, replica.check(order))
 
 
 async def dictate(replica: Any, addition: Addition) -> None:
-    await _cancellable(replica.dictate(addition))
-
-
-async def _cancellable(call: Awaitable[T]) -> T:
-    """Pass a cancellation on to the actor without waiting for it, since an actor call may swallow one."""
-    task = asyncio.ensure_future(call)
-    try:
-        return await asyncio.shield(task)
-    finally:
-        task.cancel()
+    await answer(replica, replica.dictate(addition))
 
 
 async def _release(replica: Any, opening: Awaitable[Any]) -> None:

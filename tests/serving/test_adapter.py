@@ -1,0 +1,83 @@
+"""The model object as a replica calls it, in this process."""
+
+import asyncio
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from xinference_tts_plugin import Overloaded, load
+from xinference_tts_plugin.casting import Casting
+from xinference_tts_plugin.engine.frames import FrameWorker
+from xinference_tts_plugin.errors import ModelLost
+from xinference_tts_plugin.serving import adapter
+from xinference_tts_plugin.serving.messages import Order, Piece
+from xinference_tts_plugin.voices import Directory
+
+
+@pytest.fixture
+def replica(checkpoint):
+    replica = adapter.SpeechModel.__new__(adapter.SpeechModel)
+    replica._dictations = {}
+    with load(checkpoint("qwen3-customvoice"), "cpu", max_requests=3) as replica._model:
+        yield replica
+
+
+def order(text="Hello.", voice="default", **fields):
+    return Order(text, {"voice": voice, "max_new_tokens": 3}, Directory(), "pcm", **{"live": True} | fields)
+
+
+@pytest.mark.parametrize("started", [True, False])
+def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(replica, started):
+    async def drop():
+        before = set(threading.enumerate())
+        stream = await replica.speech(order=order("", dictation="a"))
+        (feeder,) = (thread for thread in set(threading.enumerate()) - before if thread.name == "tts-feeder")
+        if started:
+            await anext(stream)
+        del stream
+        await asyncio.to_thread(feeder.join, 30)
+        return feeder
+
+    assert not asyncio.run(drop()).is_alive()
+    assert not replica._dictations
+
+
+def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica, monkeypatch):
+    preparing, prepared, speaker = threading.Semaphore(0), threading.Event(), Casting.speaker
+
+    def slowly(casting, request, name, *arguments, **options):
+        if name == "ryan":
+            preparing.release()
+            assert prepared.wait(60)
+        return speaker(casting, request, name, *arguments, **options)
+
+    async def crowd():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+        slow = [asyncio.create_task(replica.speech(order=order(voice="ryan", live=False))) for _ in range(2)]
+        for _ in slow:
+            await asyncio.to_thread(preparing.acquire)
+        stream = await replica.speech(order=order())
+        with pytest.raises(Overloaded):
+            await replica.speech(order=order())
+        assert [Piece.unpack(packed) async for packed in stream][-1].last
+        prepared.set()
+        assert all(Piece.unpack(packed).audio for packed in await asyncio.gather(*slow))
+
+    monkeypatch.setattr(Casting, "speaker", slowly)
+    asyncio.run(crowd())
+
+
+def test_a_replica_whose_engine_has_stopped_ends_its_process_to_be_replaced(replica, monkeypatch):
+    async def speak_twice():
+        exits = asyncio.Queue()
+        monkeypatch.setattr(os, "_exit", exits.put_nowait)
+        for _ in range(2):
+            with pytest.raises(ModelLost, match="ZeroDivisionError"):
+                await replica.speech(order=order(live=False))
+        return await asyncio.wait_for(exits.get(), 60)
+
+    monkeypatch.setattr(adapter, "_LAST_WORDS_SECONDS", 0)
+    monkeypatch.setattr(FrameWorker, "step", lambda *arguments: 1 / 0)
+    assert asyncio.run(speak_twice()) == 1

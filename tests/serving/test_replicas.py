@@ -1,0 +1,191 @@
+"""Our route while replicas are down. The cluster is a stand-in; `benchmarks.cluster` does the same to a real one."""
+
+import asyncio
+import itertools
+from types import SimpleNamespace
+
+import pytest
+from fastapi.testclient import TestClient
+from xoscar.errors import ServerClosed
+
+from tests.serving.test_routes import PATH, Api, Cluster, Stream, client
+from xinference_tts_plugin import catalog
+from xinference_tts_plugin.errors import ModelLost
+from xinference_tts_plugin.serving import replicas, responses, workers
+
+HELLO = {"model": "ours", "input": "Hi.", "stream": False}
+
+
+async def frozen(*arguments, **options):
+    await asyncio.Event().wait()
+
+
+async def unreachable(*arguments, **options):
+    raise ConnectionRefusedError("Connect call failed")
+
+
+async def restarting(*arguments, **options):
+    raise ValueError("Model not found")
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    cluster = Cluster()
+
+    async def supervisor(api):
+        return cluster
+
+    monkeypatch.setattr(Api, "_get_supervisor_ref", supervisor)
+    monkeypatch.setattr(replicas, "_described", {})
+    for name in ("PATIENCE", "PROBE_EVERY", "PROBE_WITHIN"):
+        monkeypatch.setattr(replicas, name, 0.02)
+    return cluster
+
+
+@pytest.mark.parametrize("seen_before", [False, True])
+@pytest.mark.parametrize("down", [frozen, unreachable, restarting])
+def test_the_other_replica_serves_while_the_first_is_down(cluster, down, seen_before):
+    http = client()
+    if seen_before:
+        http.post(PATH, json=HELLO)
+        cluster.list_models = frozen  # as it is for a frozen worker
+    else:
+        cluster.list_models = Cluster().list_models
+    turns = itertools.cycle([down, cluster.get_model])
+    cluster.describe_model, cluster.get_model = down, lambda uid: next(turns)(uid)
+    assert [http.post(PATH, json=HELLO).content for _ in range(4)] == [b"audio"] * 4
+
+
+def test_another_engine_s_model_is_not_failed_by_our_question_about_it(cluster):
+    cluster.describe_model, cluster.list_models = unreachable, Cluster().list_models
+    assert client().post(PATH, json={"model": "other", "input": "Hi."}).status_code == 200
+
+
+def test_a_lone_replica_that_restarts_gets_503_and_one_that_was_stopped_404(cluster):
+    http = client()
+    http.post(PATH, json=HELLO)
+    cluster.describe_model = cluster.get_model = restarting
+    reply = http.post(PATH, json=HELLO)
+    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "10")
+
+    async def nothing(name, uid):
+        return []
+
+    cluster.get_instance_info = nothing
+    assert http.post(PATH, json=HELLO).status_code == 404
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("fate", ["ended", "frozen"])
+def test_a_replica_that_is_lost_before_the_first_audio_gets_503(cluster, fate, stream):
+    async def ended(**asked):
+        raise ServerClosed("Remote server closed")
+
+    cluster.speech, cluster.get_pid = ended if fate == "ended" else frozen, frozen
+    reply = client().post(PATH, json=HELLO | {"stream": stream})
+    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
+    assert "process" in reply.json()["detail"]
+
+
+def test_a_slow_replica_is_waited_for_while_it_answers_probes(cluster):
+    async def slow():
+        probes = asyncio.Queue()
+
+        async def get_pid():
+            probes.put_nowait(None)
+
+        async def speak():
+            return [await probes.get() for _ in range(5)]
+
+        assert len(await replicas.answer(SimpleNamespace(get_pid=get_pid), speak())) == 5
+        with pytest.raises(ModelLost):
+            await replicas.answer(SimpleNamespace(get_pid=frozen), speak())
+
+    asyncio.run(slow())
+
+
+def test_a_stream_that_nobody_takes_is_dropped_and_released(cluster, monkeypatch):
+    monkeypatch.setattr(responses, "MAX_STALL", 0.02)
+    app, destroyed, sent = client().app, [], []
+
+    async def destroy(stream):
+        destroyed.append(stream)
+
+    async def full_socket(scope, receive, send):
+        async def take_one_chunk(message):
+            sent.append(message)
+            await (send if len(sent) < 3 else frozen)(message)
+
+        await app(scope, receive, take_one_chunk)
+
+    monkeypatch.setattr(Stream, "destroy", destroy)
+    TestClient(full_socket).post(PATH, json=HELLO | {"stream": True})
+    assert destroyed
+    assert cluster.released
+    assert all(message["more_body"] for message in sent[1:])
+
+
+class Worker:
+    def __init__(self, address, engine):
+        self.address, self.engine = address, engine
+
+    async def get_model_registration(self, kind, name):
+        return SimpleNamespace(engine=self.engine) if name in catalog.entries() else None
+
+
+@pytest.fixture
+def supervisor():
+    """Xinference's own signatures and its way to pick workers, on one worker with the plugin and one without."""
+    from xinference.core.supervisor import SupervisorActor
+
+    class Supervisor:
+        _worker_address_to_worker = {"a:1": Worker("a:1", "tts-plugin"), "b:1": Worker("b:1", "PyTorch")}  # noqa: RUF012
+        _get_worker_refs_by_ip = SupervisorActor._get_worker_refs_by_ip
+        _resolve_worker_addresses = SupervisorActor._resolve_worker_addresses
+        _get_worker_host = staticmethod(SupervisorActor._get_worker_host)
+        describe_model = Cluster.describe_model
+
+    def standing_in(name):
+        async def method(*arguments, **options):
+            return "launched"
+
+        method.__wrapped__ = getattr(SupervisorActor, name).__wrapped__  # which shows that the hook has attached
+        setattr(Supervisor, name, method)
+
+    standing_in("_launch_builtin_model")
+    standing_in("_add_model_replica")
+    workers.attach(SimpleNamespace(SupervisorActor=Supervisor))
+    return Supervisor()
+
+
+def on(address):
+    return SimpleNamespace(devices=[SimpleNamespace(worker_ip=address)])
+
+
+@pytest.mark.parametrize(
+    ("name", "engine", "placement", "refused"),
+    [
+        ("FishSpeech-1.5", "TTS-plugin", {}, True),
+        ("Piper", None, {}, True),
+        ("Piper", None, {"worker_ip": "b"}, True),
+        ("Piper", None, {"replica_config": [on("a:1"), on("b:1")]}, True),
+        ("Piper", None, {"worker_ip": "a"}, False),
+        ("Piper", None, {"replica_config": [on("a:1")]}, False),
+        ("Piper", None, {"worker_ip": "a typo, which Xinference reports"}, False),
+        ("FishSpeech-1.5", None, {}, False),
+    ],
+)
+def test_a_launch_that_could_reach_a_worker_without_the_plugin_is_refused(supervisor, name, engine, placement, refused):
+    launch = supervisor._launch_builtin_model("uid", name, None, None, None, engine, "audio", **placement)
+    if refused:
+        with pytest.raises(ValueError, match=r"missing on the worker at b:1\. Install"):
+            asyncio.run(launch)
+    else:
+        assert asyncio.run(launch) == "launched"
+
+
+def test_so_is_another_replica(supervisor):
+    assert asyncio.run(supervisor._add_model_replica("ours", on("a:1"))) == "launched"
+    assert asyncio.run(supervisor._add_model_replica("other")) == "launched"
+    with pytest.raises(ValueError, match="missing on the worker at b:1"):
+        asyncio.run(supervisor._add_model_replica("ours"))
