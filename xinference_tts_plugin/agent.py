@@ -5,16 +5,18 @@ from __future__ import annotations
 import asyncio
 import base64
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from websockets.asyncio import client
-from websockets.exceptions import ConnectionClosed, InvalidURI, WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from .errors import InvalidRequest, Overloaded, SpeechError, SynthesisFailed
 from .remote import AccessRefused, Unreachable
+from .remote.address import authorization, base_url
 from .wire import SOCKET
 
 __all__ = ["Connection", "Event", "connect"]
@@ -26,14 +28,12 @@ Event = bytes | dict[str, Any]  # 16-bit mono samples, or one of the protocol's 
 @asynccontextmanager
 async def connect(endpoint: str, model: str, api_key: str | None = None, **settings: Any) -> AsyncIterator[Connection]:
     """Open a connection to a running model. A refused key, model or setting raises here."""
-    address = endpoint.rstrip("/").removesuffix("/v1")
-    url = f"{'ws' + address[4:] if address.startswith('http') else address}{SOCKET}?{urlencode({'model': model})}"
-    headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+    address = base_url(endpoint, ("http", "https", "ws", "wss"))
+    url = f"{re.sub('^http', 'ws', address)}{SOCKET}?{urlencode({'model': model})}"
+    headers = authorization(api_key)
     try:
         # With a bounded queue, a caller who reads at the pace of playback would miss the keep-alive's answers.
         socket = await client.connect(url, additional_headers=headers, compression=None, max_size=None, max_queue=None)
-    except InvalidURI:
-        raise InvalidRequest(f"Invalid endpoint {endpoint!r}. Give an address such as http://127.0.0.1:9997.") from None
     except (OSError, WebSocketException) as error:
         raise Unreachable(f"No WebSocket at {endpoint} ({error}). Check that the plugin runs there.") from error
     async with socket:
@@ -118,7 +118,8 @@ class Connection:
                         writing.cancel()
                 yield event
         finally:
-            writing.cancel()
+            if not writing.cancel() and not writing.cancelled():
+                writing.exception()  # already raised, or a closed connection, which the reader has met too
             if not over:
                 with suppress(Unreachable):
                     await self.interrupt()
@@ -133,7 +134,8 @@ class Connection:
                         return
                     await self.write(piece)
         except Exception:
-            await self.interrupt()  # which wakes the reader
+            with suppress(Unreachable):
+                await self.interrupt()  # which wakes the reader
             raise
         if not self._interrupts:
             await self.end()

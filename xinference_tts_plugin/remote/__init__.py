@@ -1,0 +1,17 @@
+"""A small client of a Xinference server, whose errors say what to do next."""
+
+from .errors import AccessRefused, DownloadFailed, HungUp, LaunchFailed, ServerError, Unreachable
+from .server import Reply, Server
+from .stream import Stream
+
+__all__ = [
+    "AccessRefused",
+    "DownloadFailed",
+    "HungUp",
+    "LaunchFailed",
+    "Reply",
+    "Server",
+    "ServerError",
+    "Stream",
+    "Unreachable",
+]
