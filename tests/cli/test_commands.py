@@ -55,6 +55,7 @@ def test_say_clones_and_reads_standard_input(run, checkpoint, clip, tmp_path):
         (["Hi.", "--model", "Pipr"], "Did you mean 'Piper'"),
         (["Hi.", "-o", "out.wma"], "mp3, wav"),
         (["Hi.", "-o", "absent/out.wav"], "absent/out.wav"),
+        (["Hi.", "-o", "\x1b]0;[bold]\x07\n/out.wav"], "Cannot write ]0;[bold] /out.wav"),
         (["Hi.", "--prompt-speech", "absent.wav"], "absent.wav"),
         (["Hi.", "--sead", "1"], "Did you mean 'seed'"),
         (["Hi.", "--speed", "9"], "0.25 to 4"),
@@ -70,7 +71,7 @@ def test_say_clones_and_reads_standard_input(run, checkpoint, clip, tmp_path):
 def test_an_error_is_one_line(run, checkpoint, tmp_path, arguments, cause):
     model = ["--model", checkpoint("qwen3-customvoice"), "--quantization", "exact"]
     message, printed = run("say", *model, *arguments, stdin=b"\xff")
-    assert message.startswith("Error: ") and cause in message and "\n" not in message
+    assert message.startswith("Error: ") and cause in message and message.isprintable()
     assert not printed and not list(tmp_path.iterdir())
 
 

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from ..errors import SpeechError
+from ..labels import one_line
 from . import voices
 from .bench import bench
 from .book import book
@@ -38,4 +39,4 @@ def main() -> None:
     try:
         app(prog_name="xinference-tts")
     except (SpeechError, OSError) as error:
-        sys.exit(f"Error: {' '.join(str(error).split())}")
+        sys.exit(f"Error: {one_line(str(error))}")

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
-from .options import ApiKey, Device, Dtype, Hub, Quantization, Voice
+from ..files import write_file
+from ..labels import one_line
+from .options import ApiKey, Device, Dtype, Hub, Quantization, Voice, check_writable
 
 if TYPE_CHECKING:
     from ..measuring.figures import Level
@@ -54,8 +56,9 @@ def bench(
     counts = [] if rates and streams is None else _numbers("--streams", STREAMS if streams is None else streams, int)
     if not 0 < seconds < math.inf:
         raise InvalidRequest(f"Invalid --seconds {seconds:g}: it must be more than 0.")
-    if output.suffix != ".json" or output.is_dir() or not output.parent.is_dir():
-        raise InvalidRequest(f"Cannot write {output}. Name a .json file in a folder that exists.")
+    if output.suffix != ".json":
+        raise InvalidRequest(f"Cannot write {output}. Name a .json file.")
+    check_writable(output)
     if endpoint and (device, dtype, quantization, max_batch, hub) != ("auto", "auto", "auto", None, None):
         raise InvalidRequest(
             "With --endpoint, the server chooses --device, --dtype, --quantization, --max-batch and --hub."
@@ -94,16 +97,17 @@ def _report(about: dict[str, Any], levels: list[Level], output: Path) -> None:
     from ..measuring.figures import table
     from ..measuring.plot import draw
 
-    output.write_text(json.dumps(about | {"levels": [asdict(level) for level in levels]}, indent=2) + "\n")
+    figures = json.dumps(about | {"levels": [asdict(level) for level in levels]}, indent=2)
+    write_file(output, f"{figures}\n".encode())
     hardware = about["hardware"]
     where = "a server" if hardware is None else hardware["gpu"] or f"{hardware['cpu']} x{hardware['logical_cores']}"
-    title = "{name} ({dtype}, {quantization}, {backend})".format(**about["model"]) + f" on {where}"
+    title = one_line("{name} ({dtype}, {quantization}, {backend})".format(**about["model"]) + f" on {where}")
     typer.echo(title)
     Console(width=40 + 16 * len(levels)).print(table(levels))  # never so narrow that a figure is cut
     if hardware is None:
         typer.echo("The server's hardware and peak memory are not known.")
     draw(levels, title, output.with_suffix(".png"))
-    typer.echo(f"Wrote {output} and {output.with_suffix('.png')}.")
+    typer.echo(one_line(f"Wrote {output} and {output.with_suffix('.png')}."))
 
 
 def _numbers(option: str, listed: str, kind: Callable[[str], N]) -> list[N]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
+from ..labels import one_line, shortened
 from .options import Device, Dtype, Hub, Quantization, Voice
 
 if TYPE_CHECKING:
@@ -41,14 +42,14 @@ def check(
     reading = Reading(tuple(text or SENTENCES), language, voice or Reading.voice)
 
     comparison = compare(model, hub, device, dtype, quantization, reading, frames)
-    typer.echo(comparison.summary)
+    typer.echo(one_line(comparison.summary))
     findings = _shown(comparison.findings)
     if listen:
         with load(model, device, dtype, quantization, hub=hub) as loaded:
             speeches = listening.speak(loaded, reading)
         heard, found = listening.listen(speeches, reading)
         for said, understood in zip(reading.texts, heard, strict=True):
-            typer.echo(f"Said:  {said}\nHeard: {understood[:200]}")
+            typer.echo(f"Said:  {one_line(said)}\nHeard: {shortened(understood, 200)}")
         findings += _shown(found)
     if not findings:
         raise InvalidRequest("Nothing was checked. Leave --no-listen out.")

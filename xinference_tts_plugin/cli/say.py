@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed, unknown
+from ..labels import one_line
 from .options import (
     Device,
     Dtype,
@@ -18,6 +19,7 @@ from .options import (
     ModelName,
     PromptSpeech,
     Quantization,
+    check_writable,
     describe_flaw,
     file_options,
     split_arguments,
@@ -54,11 +56,10 @@ def say(
     # All that can be refused without the model is refused before the wait for it.
     texts, options = split_arguments(arguments or [])
     format_of(output)
-    if subtitles and _extension(subtitles) not in SUBTITLES:
-        raise unknown("subtitle extension", _extension(subtitles), SUBTITLES)
+    if subtitles and (extension := subtitles.suffix.removeprefix(".").lower()) not in SUBTITLES:
+        raise unknown("subtitle extension", extension, SUBTITLES)
     for path in filter(None, (output, subtitles)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise InvalidRequest(f"Cannot write {path}. Name a file in a folder that exists.")
+        check_writable(path)
     options |= file_options(prompt_speech, lexicon, encoding)
     text = _text(texts, file, encoding)
 
@@ -66,9 +67,9 @@ def say(
         speech = loaded.synthesize(text, **options)
     speech.save(output)
     if subtitles:
-        subtitles.write_bytes(SUBTITLES[_extension(subtitles)](speech.segments).encode())
+        speech.save(subtitles)
     typer.echo(
-        f"{output}: {len(speech.audio) / speech.sample_rate:.1f} s of speech, first audio after "
+        f"{one_line(str(output))}: {len(speech.audio) / speech.sample_rate:.1f} s of speech, first audio after "
         f"{speech.timings.first_audio or 0:.2f} s, real-time factor {speech.timings.real_time_factor:.2f}"
     )
     if flaws := [describe_flaw(part.problem, part.source, part.start) for part in speech.segments if part.problem]:
@@ -84,7 +85,3 @@ def _text(texts: list[str], file: Path | None, encoding: str | None) -> str:
     if file:
         return read_text(file, encoding)
     return decode_text(sys.stdin.buffer.read(), "Standard input", encoding) if texts == ["-"] else texts[0]
-
-
-def _extension(path: Path) -> str:
-    return path.suffix.removeprefix(".").lower()
