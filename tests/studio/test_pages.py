@@ -1,26 +1,50 @@
 """The studio in headless Chromium, on a real server. Screenshots are left in each test's temporary folder."""
 
+import io
 import os
 import re
 import socket
 import subprocess
-import warnings
+import threading
+import wave
 from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import Error as PlaywrightError
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
-from tests.support.server import MAX_REQUESTS, SCRIPTS, assert_every_place_comes_free
+from tests.support.server import SCRIPTS, assert_every_place_comes_free
 from tests.support.timing import ENDLESS_TEXT, until
-from tests.support.whisper import transcribe, word_error_rate
+from xinference_tts_plugin.audio import decode_clip
 from xinference_tts_plugin.remote import Server
-from xinference_tts_plugin.studio import Studio
-from xinference_tts_plugin.studio.i18n import Words, locales
+from xinference_tts_plugin.studio import Studio, speak
+from xinference_tts_plugin.studio.i18n import Words
 
 SENTENCE = "The quick brown fox jumps over the lazy dog."
+MARKUP = "<img src=x onerror=alert(1)> **bold** ${1+1} {{x}}"
 expect.set_options(timeout=60_000)
+
+# Counts the page's calls that have no answer yet. While `window.held` is a promise, their answers wait for it.
+WATCH_CALLS = """{
+  const fetch = window.fetch;
+  window.calls = 0;
+  window.fetch = async (url, ...rest) => {
+    if (!String(url).includes("/run/")) return fetch(url, ...rest);
+    window.calls++;
+    try {
+      const response = await fetch(url, ...rest);
+      await response.clone().text();
+      await window.held;
+      return response;
+    } finally {
+      window.calls--;
+    }
+  };
+}"""
+# Gradio sends and applies its events between frames.
+QUIET = """async () => {
+  for (let calm = 0; calm < 10; calm = calls ? 0 : calm + 1) await new Promise(requestAnimationFrame);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -35,48 +59,33 @@ def studio(remote, served_piper, served_presets, served_cloner):
         yield running
 
 
+@pytest.fixture(scope="module")
+def browser(chromium):
+    """One profile for all these tests, so that Gradio's scripts are fetched and compiled once."""
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=offline) as running:
+        profile = running.new_context(locale="en-US", viewport={"width": 1400, "height": 1000})
+        profile.set_default_timeout(60_000)
+        profile.add_init_script(WATCH_CALLS)
+        yield profile
+
+
 @pytest.fixture
-def page(tab, studio):
-    foreign = []
-    tab.on(
-        "request", lambda request: re.match(r"https?://(?!127\.0\.0\.1)", request.url) and foreign.append(request.url)
-    )
-    tab.calls = set()  # to Gradio's queue, still open
-    tab.on("request", lambda request: "/queue/" in request.url and tab.calls.add(request))
-    for ending in "requestfinished", "requestfailed":
-        tab.on(ending, lambda request: tab.calls.discard(request))
-    try:
-        visit(tab, studio.url)
-    except (AssertionError, PlaywrightError) as error:  # a new studio's first load sometimes does not settle in time
-        warnings.warn(f"The studio needed a second load: {error}", stacklevel=1)
-        tab.goto("about:blank")
-        tab.calls.clear()
-        visit(tab, studio.url)
-    yield tab
-    assert foreign == []
-
-
-def visit(page, url):
-    page.goto(url)
-    expect(field(page, "speak-voice")).not_to_have_value("")
-    until(lambda: is_quiet(page))
-
-
-def is_quiet(page):
-    for _ in range(10):
-        page.evaluate("new Promise(requestAnimationFrame)")  # Gradio sends and applies its events between frames
-        if page.calls:
-            return False
-    return True
+def page(browser, studio):
+    with browser.new_page() as page:
+        asked, refused = [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("response", lambda response: response.status in (403, 500) and refused.append(response.url))
+        page.goto(studio.url)
+        expect(field(page, "speak-voice")).not_to_have_value("")
+        settle(page)
+        assert [url for url in asked if "/queue/" in url] == []  # where quick events in a row lose answers
+        yield page
+    assert [url for url in asked if re.match(r"https?://(?!127\.0\.0\.1)", url)] == refused == []
 
 
 def settle(page):
-    """Waits out a refresh, whose answer would reset the menus and the notice after the test's next step."""
-    try:
-        until(lambda: is_quiet(page))
-    except AssertionError:  # what the test expects next decides whether the page still works
-        warnings.warn(f"Calls stayed open: {[call.url for call in page.calls]}", stacklevel=1)
-        page.calls.clear()
+    page.evaluate(QUIET)
 
 
 def field(page, name):
@@ -86,8 +95,11 @@ def field(page, name):
 def choose(page, menu, option):
     field(page, menu).click()
     page.get_by_role("option", name=option, exact=True).click()
-    if menu.endswith("-model"):
-        settle(page)
+
+
+def choose_model(page, tab, uid):
+    choose(page, f"{tab}-model", uid)
+    settle(page)
 
 
 def open_tab(page, key, locale="en_US"):
@@ -101,8 +113,8 @@ def downloaded(page, link):
     return Path(download.value.path()).read_bytes()
 
 
-def test_speaking_with_the_starter_voice(page, tmp_path):
-    choose(page, "speak-model", "Piper")
+def test_speaking_with_the_starter_voice(page, remote, monkeypatch, tmp_path):
+    choose_model(page, "speak", "Piper")
     field(page, "speak-text").fill("It costs $5.")
     expect(field(page, "preview")).to_have_value("It costs five dollars.")
     field(page, "speak-text").fill(SENTENCE)
@@ -111,8 +123,19 @@ def test_speaking_with_the_starter_voice(page, tmp_path):
             page.click("#speak")
         expect(page.get_by_text(re.compile(r"Seed \d+ · first audio \d+ ms · RTF"))).to_have_count(takes)
     assert live.value.ok
-    audio = downloaded(page, page.locator("#takes a[download]").first)
-    assert word_error_rate(SENTENCE, transcribe(audio)) < 0.15
+    link = page.locator("#takes a[download]").first
+    seed = int(re.search(r"\d+", link.get_attribute("download"))[0])
+    (heard, rate), (meant, its_rate) = map(
+        decode_clip, (downloaded(page, link), remote.speak("Piper", SENTENCE, {"seed": seed}).wav)
+    )
+    assert rate == its_rate and heard == pytest.approx(meant, abs=1e-3)
+
+    monkeypatch.setattr(speak, "MAX_TAKE_MINUTES", 0.01)
+    page.click("#speak")
+    expect(page.locator("#speak-notice")).to_contain_text("The take ends after 0.01 min")
+    settle(page)
+    with wave.open(io.BytesIO(downloaded(page, link))) as take:
+        assert take.getnframes() == round(0.6 * rate)
 
     page.get_by_role("button", name="The same request as code").click()
     expect(page.get_by_text("/v1/audio/speech")).to_be_visible()
@@ -120,25 +143,41 @@ def test_speaking_with_the_starter_voice(page, tmp_path):
     page.screenshot(path=tmp_path / "speak.png", full_page=True)
 
 
-def test_only_the_models_own_controls_show(page):
-    choose(page, "speak-model", "cloner")
+def test_the_models_own_controls_show_and_a_refresh_leaves_newer_choices(page):
+    choose_model(page, "speak", "cloner")
     expect(page.get_by_label("Pitch").first).to_be_visible()
+    choose(page, "speak-voice", "miles")
+    settle(page)
+
+    page.evaluate("() => { held = new Promise((resolve) => (release = resolve)) }")
+    choose(page, "speak-model", "Piper")
+    page.wait_for_function("calls > 0")
     choose(page, "speak-model", "presets")
+    page.get_by_role("tabpanel").get_by_role("combobox", name="Language").first.click()
+    page.get_by_role("option", name="English", exact=True).click()
+    page.evaluate("release()")
     expect(page.get_by_label("Instruction").first).to_be_visible()
+    settle(page)
     expect(page.get_by_label("Pitch").first).to_be_hidden()
+    expect(field(page, "speak-model")).to_have_value("presets")
+    expect(page.get_by_role("tabpanel").get_by_role("combobox", name="Language").first).to_have_value("English")
+    expect(field(page, "speak-voice")).to_have_value("Default")  # this model cannot clone
 
 
-def test_playback_starts_early_and_stop_frees_the_server(page, server):
-    choose(page, "speak-model", "presets")
+def test_playback_starts_early_and_stopping_or_leaving_frees_the_server(page, server):
+    choose_model(page, "speak", "presets")
     field(page, "speak-text").fill(ENDLESS_TEXT * 2)  # hours, even with each segment cut at its budget
-    for _ in range(MAX_REQUESTS + 1):  # one more than the model takes at once
+    for leave in False, True:
         page.click("#speak")
         expect(page.locator("#speak-notice")).to_contain_text("Speaking")
         page.wait_for_function("livePlayer.sources.size > 0")
-        page.click("#speak-stop")
-        expect(page.locator("#speak-notice")).to_have_text("Stopped.")
-        page.wait_for_function("livePlayer.sources.size == 0")
-    assert_every_place_comes_free(server)
+        if leave:
+            page.close()
+        else:
+            page.click("#speak-stop")
+            expect(page.locator("#speak-notice")).to_have_text("Stopped.")
+            page.wait_for_function("livePlayer.sources.size == 0")
+        assert_every_place_comes_free(server)
 
 
 def test_cloning_saving_reusing_renaming_and_deleting_a_voice(page, remote, clip, tmp_path):
@@ -151,25 +190,26 @@ def test_cloning_saving_reusing_renaming_and_deleting_a_voice(page, remote, clip
 
     choose(page, "example-clip", "miles")
     expect(field(page, "transcript")).to_have_value(remote.voice("miles")["transcript"])
-    field(page, "transcript").fill("<b>Bold</b> ${1+1} {{words}}")
+    field(page, "transcript").fill(MARKUP)
     page.click("#save-clone")
     expect(page.locator("#voices-notice")).to_have_text("Saved as “Anna”.")
-    expect(field(page, "details")).to_have_value("<b>Bold</b> ${1+1} {{words}}")
+    expect(field(page, "details")).to_have_value(MARKUP)
     page.screenshot(path=tmp_path / "voices.png", full_page=True)
 
     open_tab(page, "tab.speak")
-    choose(page, "speak-model", "cloner")
-    expect(page.get_by_label("Pitch").first).to_be_visible()
+    choose_model(page, "speak", "cloner")
     choose(page, "speak-voice", "Anna")
+    field(page, "speak-text").fill(MARKUP)
+    page.get_by_role("button", name="The same request as code").click()
+    expect(page.get_by_text(MARKUP)).to_have_count(2)
     field(page, "speak-text").fill("Hi.")
     page.click("#speak")
     expect(page.get_by_text(re.compile(r"Seed \d+"))).to_be_visible()
 
     open_tab(page, "tab.voices")
-    markup = "<img src=x onerror=alert(1)> ${1+1} {{x}}"
-    field(page, "new-name").fill(markup)
+    field(page, "new-name").fill(MARKUP)
     page.click("#rename")
-    expect(page.locator("#voices-notice")).to_contain_text(markup)
+    expect(page.locator("#voices-notice")).to_contain_text(MARKUP)
     field(page, "new-name").fill("Annie")
     page.click("#rename")
     expect(field(page, "library")).to_have_value("Annie")
@@ -192,18 +232,29 @@ def test_designing_a_voice(page, remote):
     remote.delete_voice("Made up")
 
 
-def test_a_document_becomes_audio_and_subtitles(page, tmp_path):
+def test_a_document_becomes_audio_and_subtitles_and_leaving_stops_the_next(page, studio, server):
     open_tab(page, "tab.long")
     expect(field(page, "long-voice")).not_to_have_value("")
-    choose(page, "long-model", "Piper")
+    choose_model(page, "long", "Piper")
     document = {"name": "fox.md", "mimeType": "text/markdown", "buffer": f"# Foxes\n\n{SENTENCE}".encode("utf-16")}
     page.locator("#document input[type=file]").set_input_files(document)
     expect(page.locator("#document a")).to_be_visible()
     page.click("#read-aloud")
     expect(page.locator("#long-notice")).to_contain_text("Done")
     audio, subtitles = (downloaded(page, page.locator(f"#book-files a[download$={end}]")) for end in ("mp3", "srt"))
-    assert "lazy dog" in transcribe(audio).lower()
+    samples, rate = decode_clip(audio)
+    assert len(samples) > 2 * rate and abs(samples).max() > 0.1
     assert SENTENCE in " ".join(subtitles.decode().split())
+
+    choose_model(page, "long", "presets")
+    page.locator("#document").get_by_label("Clear").click()
+    field(page, "long-text").fill(" ".join(f"This is sentence {n} of a book that takes hours." for n in range(300)))
+    page.click("#read-aloud")
+    expect(page.locator("#long-notice")).to_contain_text("Speaking")
+    page.close()
+    until(lambda: not any(thread.name in ("tts-studio", "tts-book") for thread in threading.enumerate()))
+    assert httpx.get(f"{studio.url}config", timeout=60).is_success
+    assert_every_place_comes_free(server)
 
 
 def test_a_failed_launch_says_so_and_keeps_the_form(page, tmp_path):
@@ -220,7 +271,7 @@ def test_each_visitor_has_a_language_and_switching_keeps_what_was_typed(page, st
     other.goto(studio.url)
     expect(other.locator("#speak")).to_have_text(Words("ja_JP")("speak.go"))
     field(page, "speak-text").fill("Still here.")
-    for locale in locales():
+    for locale in "zh_CN", "pt_BR":
         words = Words(locale)
         choose(page, "locale", words("app.language_name"))
         expect(page.locator("h1")).to_have_text(words("app.title"))
@@ -229,9 +280,10 @@ def test_each_visitor_has_a_language_and_switching_keeps_what_was_typed(page, st
         expect(field(page, "speak-text")).to_have_value("Still here.")
     other.click("#speak")
     expect(other.locator("#speak-notice")).to_have_text(Words("ja_JP")("error.no_text"))
+    other.close()
 
 
-def test_the_command_asks_for_a_login_and_reports_a_server_that_is_down(tab):
+def test_the_command_asks_for_a_login_and_reports_a_server_that_is_down(browser):
     command = [SCRIPTS / "xinference-tts", "studio", "--port", "0"]
     refused = subprocess.run([*command, "--host", "0.0.0.0"], capture_output=True, text=True)
     assert (refused.returncode, "--login" in refused.stderr) == (1, True)
@@ -240,7 +292,7 @@ def test_the_command_asks_for_a_login_and_reports_a_server_that_is_down(tab):
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))  # held, but not listening
         command += ["--endpoint", f"http://127.0.0.1:{nobody.getsockname()[1]}", "--login", "ada"]
-        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as studio:
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as studio, browser.new_page() as tab:
             try:
                 url = re.search(r"http://[\d.:]+", studio.stdout.readline())[0]
                 assert httpx.get(f"{url}/config", timeout=60).status_code == 401

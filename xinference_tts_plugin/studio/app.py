@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from html import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 import gradio as gr
+from loguru import logger
+from starlette.middleware import Middleware
 
-from ..books.epub import MAX_EPUB_BYTES
 from ..remote import Server
 from ..text.segments import warm_up
+from .gate import MAX_UPLOAD_BYTES, Gate
 from .i18n import Words, locales, negotiate
 from .long_text import LongTextPage
 from .models import ModelsPage
 from .page import EVENT, Frame, Page, Updates
+from .scratch import Scratch
 from .speak import SpeakPage
 from .voices import VoicesPage
 
+MAX_VISITORS = 500  # whose menus and takes are remembered
+MAX_WAITING = 200  # long events, besides the 40 that Gradio runs at once
+TIDY_SECONDS = 60
+
 HERE = Path(__file__).parent
 PAGES = {"tab.speak": SpeakPage, "tab.voices": VoicesPage, "tab.long": LongTextPage, "tab.models": ModelsPage}
-HOUR = 3600
 # Outside studio.css, whose rules Gradio confines to the inside of the page.
 PHONE = (
     "@media (width < 600px) { .app { padding: 8px !important } .tab-container button { padding: 0 9px !important } }"
@@ -41,32 +51,45 @@ class Studio:
 
     def __enter__(self) -> Self:
         warm_up()
-        self._folder = TemporaryDirectory(prefix="tts-studio-")
-        with gr.Blocks(
-            title=Words()("app.title"), analytics_enabled=False, delete_cache=(HOUR, 24 * HOUR)
-        ) as self._blocks:
-            self._lay_out()
+        with ExitStack() as stack:
+            self._scratch = Scratch(stack.enter_context(_gradios_folder()))
+            with gr.Blocks(title=Words()("app.title"), analytics_enabled=False) as self._blocks:
+                self._lay_out()
+            self._launch()
+            stack.callback(self._blocks.close, verbose=False)
+            stack.enter_context(_repeating(self.tidy, TIDY_SECONDS))
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._running.close()
+
+    def tidy(self) -> None:
+        self._scratch.tidy()
+        for page in self._pages:
+            page.tidy()
+        for names in self._blocks.temp_file_sets:  # Gradio notes every file, for a clean-up of its own that misses some
+            names.clear()
+
+    def _launch(self) -> None:
         routes = [page.broadcasts.route for page in self._pages if isinstance(page, SpeakPage)]
-        _, self.url, _ = self._blocks.launch(
+        _, self.url, _ = self._blocks.queue(max_size=MAX_WAITING).launch(
             server_name=self._host,
             server_port=self._port,
             auth=self._login,
-            app_kwargs={"routes": routes},
+            app_kwargs={"routes": routes, "middleware": [Middleware(Gate, self._scratch)]},
             theme=THEME,
             css_paths=HERE / "studio.css",
             head=f"<style>{PHONE}</style><script>{(HERE / 'studio.js').read_text(encoding='utf-8')}</script>",
-            max_file_size=MAX_EPUB_BYTES,
+            max_file_size=MAX_UPLOAD_BYTES,
+            state_session_capacity=MAX_VISITORS,
+            enable_monitoring=False,
             footer_links=[],
             share=False,
             ssr_mode=False,
             quiet=True,
             prevent_thread_lock=True,
         )
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._blocks.close(verbose=False)
-        self._folder.cleanup()
 
     def _lay_out(self) -> None:
         with gr.Row(elem_id="masthead"):
@@ -75,7 +98,7 @@ class Studio:
             locale = gr.Dropdown(
                 names, value=None, container=False, filterable=False, scale=0, min_width=150, elem_id="locale"
             )
-        frame = Frame(self._server, Path(self._folder.name), locale)
+        frame = Frame(self._server, self._scratch, locale)
         tabs = []
         for key, kind in PAGES.items():
             with frame.add(gr.Tab, label=key) as tab:
@@ -98,3 +121,37 @@ class Studio:
         for tab, page in zip(tabs, self._pages, strict=True):
             page.refresh_on([locale.change, tab.select])
         self._blocks.unload(leave)
+
+
+@contextmanager
+def _gradios_folder() -> Iterator[Path]:
+    """A new folder for Gradio's files, which by default all Gradio apps share. Only its environment can name one."""
+    parent = os.environ.get("GRADIO_TEMP_DIR")
+    if parent:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="tts-studio-", dir=parent or None, ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        os.environ["GRADIO_TEMP_DIR"] = str(folder)
+        try:
+            yield folder
+        finally:
+            del os.environ["GRADIO_TEMP_DIR"]
+            os.environ.update({"GRADIO_TEMP_DIR": parent} if parent else {})
+
+
+@contextmanager
+def _repeating(chore: Callable[[], None], seconds: float) -> Iterator[None]:
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.wait(seconds):
+            try:
+                chore()
+            except OSError as error:
+                logger.warning("The studio could not tidy its files: {}", error)
+
+    threading.Thread(target=repeat, name="tts-studio-tidy", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

@@ -32,7 +32,7 @@ class Attributes:
             self.menus = [gr.Dropdown(visible=False, interactive=True, min_width=145) for _ in range(MOST_ATTRIBUTES)]
 
     def updates(self, visit: Visit, abilities: Abilities) -> Updates:
-        updates = {dropdown: gr.update(visible=False, value=None) for dropdown in self.menus}
+        updates = {dropdown: menu([], None) | {"visible": False} for dropdown in self.menus}
         for dropdown, (name, values) in zip(self.menus, attributes_of(abilities).items(), strict=False):
             choices = [(visit.words.term("choice", value), f"{name}={value}") for value in values]
             middle = choices[(len(choices) - 1) // 2][1]

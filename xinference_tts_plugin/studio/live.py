@@ -7,11 +7,15 @@ from __future__ import annotations
 
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
+
+LINGER_SECONDS = 60  # after a take's end, for a browser that has yet to ask for it
 
 
 class Broadcast:
@@ -20,8 +24,13 @@ class Broadcast:
     def __init__(self, hang_up: Callable[[], None]) -> None:
         self.token = secrets.token_urlsafe()
         self.pcm = bytearray()
-        self.stopped = self._ended = False
+        self.stopped = False
+        self._ended: float | None = None
         self._hang_up, self._changed = hang_up, threading.Condition()
+
+    @property
+    def is_stale(self) -> bool:
+        return self._ended is not None and time.monotonic() - self._ended > LINGER_SECONDS
 
     def write(self, data: bytes) -> None:
         with self._changed:
@@ -30,7 +39,7 @@ class Broadcast:
 
     def close(self) -> None:
         with self._changed:
-            self._ended = True
+            self._ended = time.monotonic()
             self._changed.notify_all()
 
     def stop(self) -> None:
@@ -42,7 +51,7 @@ class Broadcast:
         sent = 0
         while True:
             with self._changed:
-                while len(self.pcm) == sent and not self._ended:
+                while len(self.pcm) == sent and self._ended is None:
                     self._changed.wait()
                 data = bytes(self.pcm[sent:])
             if not data:
@@ -56,16 +65,28 @@ class Broadcasts:
 
     def __init__(self) -> None:
         self._latest: dict[str, Broadcast] = {}
+        self._lock = threading.RLock()
         self.route = Route("/live/{token}", self._serve)
 
-    def start(self, session: str, hang_up: Callable[[], None]) -> Broadcast:
-        self.stop(session)
-        self._latest[session] = broadcast = Broadcast(hang_up)
-        return broadcast
+    @contextmanager
+    def start(self, session: str, hang_up: Callable[[], None]) -> Iterator[Broadcast]:
+        broadcast = Broadcast(hang_up)
+        with self._lock:
+            self.stop(session)
+            self._latest[session] = broadcast
+        try:
+            yield broadcast
+        finally:
+            broadcast.close()
 
     def stop(self, session: str) -> None:
-        if (broadcast := self._latest.pop(session, None)) is not None:
-            broadcast.stop()
+        with self._lock:
+            if (broadcast := self._latest.pop(session, None)) is not None:
+                broadcast.stop()
+
+    def tidy(self) -> None:
+        with self._lock:
+            self._latest = {session: take for session, take in self._latest.items() if not take.is_stale}
 
     def _serve(self, request: Request) -> Response:
         for broadcast in list(self._latest.values()):

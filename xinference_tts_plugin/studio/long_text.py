@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
+import secrets
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +12,9 @@ from typing import Any
 import gradio as gr
 
 from ..audio.subtitles import SUBTITLES
-from ..books import Document, Output, Progress, ServerSpeaker, Stopped, narrate, read_document
+from ..books import Document, Output, Progress, Report, ServerSpeaker, Stopped, narrate, read_document
 from .controls import Cast, speed_slider
-from .page import Frame, Page, Updates, Visit, notice, progress, while_working
+from .page import Frame, Page, Updates, Visit, notice, progress, read_file, while_working
 
 CONTAINERS = ("mp3", "m4b", "opus", "flac", "wav")
 STAGES = {"speaking": "long.speaking", "assembling": "long.assembling"}
@@ -64,7 +64,7 @@ class LongTextPage(Page):
         self.on(halt.click, self._stop)
 
     def refresh_on(self, triggers: list[Any]) -> None:
-        self.on([*triggers, self.cast.model.input], self._refresh, self.cast.menus, self.cast.menus)
+        self.on_refresh([*triggers, self.cast.model.input], self._refresh, self.cast.menus, [])
 
     def leave(self, session: str) -> None:
         if (stop := self._stops.pop(session, None)) is not None:
@@ -83,17 +83,20 @@ class LongTextPage(Page):
 
     def _document(self, visit: Visit) -> Document:
         if path := visit[self.file]:
-            return read_document(Path(path).read_bytes(), Path(path).name)
+            return read_document(read_file(path), Path(path).name)
         return read_document(visit.required(self.text, "error.no_text").encode(errors="replace"), "speech.txt")
 
     def _read(self, visit: Visit) -> Iterator[Updates]:
         speaker, document = ServerSpeaker(self.server, self.cast.uid(visit)), self._document(visit)
-        # The visitor's own, so that after a stop or an edit only the rest is spoken.
-        folder = self.frame.folder / hashlib.sha256(visit.session.encode()).hexdigest()[:32]
-        folder.mkdir(exist_ok=True)
-        output = Output(folder / f"speech.{visit[self.format]}", subtitles=visit[self.subtitles])
         options, reports = self.cast.options(visit) | {"speed": visit[self.speed]}, [Progress("speaking", 0.0, None)]
         stop = self._stops[visit.session] = threading.Event()
+
+        def read() -> Report:
+            # The work is the visitor's own, so that after a stop or an edit only the rest is spoken. The files are
+            # new each time, or a browser would download those that it has cached.
+            with self.scratch.using(visit.session.encode()) as work, self.scratch.using(secrets.token_bytes()) as files:
+                output = Output(files / f"speech.{visit[self.format]}", subtitles=visit[self.subtitles])
+                return narrate(document, speaker, output, work / "work", options, progress=reports.append, stop=stop)
 
         def report() -> Updates:
             latest = reports[-1]
@@ -103,17 +106,14 @@ class LongTextPage(Page):
             return {self.notice: progress(message, latest.fraction), self.files: gr.update(visible=False)}
 
         try:
-            book = yield from while_working(
-                lambda: narrate(
-                    document, speaker, output, folder / "work", options, progress=reports.append, stop=stop
-                ),
-                report,
-            )
+            book = yield from while_working(read, report)
         except Stopped:
             yield {self.notice: notice(visit.words("long.stopped"))}
             return
         finally:
-            self._stops.pop(visit.session, None)
+            stop.set()  # if it is the caller who has hung up
+            if self._stops.get(visit.session) is stop:
+                self.leave(visit.session)
         done = notice(visit.words("long.done", minutes=f"{book.seconds / 60:.1f}"))
         if book.flaws:
             done = notice(visit.words("long.flawed", count=len(book.flaws)), book.flaws[0].source, kind="error")

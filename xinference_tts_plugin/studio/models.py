@@ -48,7 +48,7 @@ class ModelsPage(Page):
         self.on(stop.click, self._stop, [self.running], [self.running, self.cards])
 
     def refresh_on(self, triggers: list[Any]) -> None:
-        self.on(triggers, self._refresh, [self.name, self.running], [self.name, self.running, self.cards])
+        self.on_refresh(triggers, self._refresh, [self.name, self.running], [self.cards])
 
     def _refresh(self, visit: Visit) -> Iterator[Updates]:
         names = [

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import html
+import inspect
+import json
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,12 +17,24 @@ import gradio as gr
 from ..errors import InvalidRequest, Overloaded, SpeechError
 from ..remote import AccessRefused, LaunchFailed, Server, Unreachable
 from .i18n import ENGLISH, Words
+from .scratch import Scratch
 
 T = TypeVar("T")
 Updates = dict[Any, Any]  # by component
 
 TRANSLATED = ("label", "info", "placeholder")
 POLL_SECONDS = 0.4
+# Gradio's queue answers on a stream that all of a tab's events share, and that the server closes when none is left.
+# Where events follow each other closely, page and server come to disagree on whether it is open: an answer is then
+# never fetched, or a stream never closed. So only long work that reports its progress is queued.
+EVENT: dict[str, Any] = {
+    "queue": False,
+    "show_progress": "hidden",
+    "concurrency_limit": None,
+    "api_visibility": "private",
+}
+# An event that only shows things. It runs once more if it is triggered meanwhile, and bears a value that a menu lacks.
+VIEW: dict[str, Any] = {"trigger_mode": "always_last", "preprocess": False}
 _ERRORS = {
     Unreachable: "error.unreachable",
     AccessRefused: "error.refused",
@@ -46,7 +60,8 @@ class Visit:
     session: str
 
     def __getitem__(self, component: object) -> Any:
-        return self.values[component]
+        value = self.values[component]
+        return "" if value is None and isinstance(component, gr.Textbox | gr.HTML) else value
 
     def required(self, component: object, otherwise: str) -> Any:
         value = self.values[component]
@@ -55,12 +70,15 @@ class Visit:
         return value
 
 
+Handler = Callable[[Visit], Updates | Iterator[Updates]]
+
+
 @dataclass
 class Frame:
     """What surrounds the pages."""
 
     server: Server
-    folder: Path  # for files that visitors download
+    scratch: Scratch
     locale: gr.Dropdown
     labels: dict[Any, dict[str, str]] = field(default_factory=dict)  # component -> its properties' keys
 
@@ -71,13 +89,6 @@ class Frame:
         component = kind(**properties | {name: Words()(key) for name, key in keys.items()})
         self.labels[component] = keys
         return component
-
-    def offer(self, name: str, content: bytes) -> str:
-        """The path of a file to play or download."""
-        path = self.folder / hashlib.sha256(content).hexdigest()[:32] / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content)
-        return str(path)
 
     def translated(self, words: Words) -> Updates:
         return {
@@ -103,23 +114,42 @@ def menu(choices: Iterable[tuple[str, str]], current: object) -> dict[str, Any]:
     return gr.update(choices=choices, value=current if current in values else next(iter(values), None))
 
 
+def read_file(path: str) -> bytes:
+    """An upload or a take, which may have been tidied away since."""
+    try:
+        return Path(path).read_bytes()
+    except FileNotFoundError:
+        raise Problem("error.expired") from None
+
+
 def while_working(work: Callable[[], T], report: Callable[[], Updates]) -> Generator[Updates, None, T]:
-    """Give reports until `work` is done in another thread; `yield from` this is its result."""
-    with ThreadPoolExecutor(1) as thread:
-        result = thread.submit(work)
-        while not result.done():
-            yield report()
-            wait([result], POLL_SECONDS)
+    """Give reports until `work` is done in another thread; `yield from` this is its result.
+
+    Closing this does not wait for the work: Gradio does that on the event loop that serves every visitor.
+    """
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="tts-studio", daemon=True).start()
+    while not result.done():
+        yield report()
+        wait([result], POLL_SECONDS)
     return result.result()
 
 
 class Page:
-    """A tab. A subclass lays its components out, with one `notice` among them, and says how to `refresh` them."""
+    """A tab. A subclass lays its components out, with one `notice` among them, and says how to refresh them."""
 
     notice: gr.HTML
 
     def __init__(self, frame: Frame) -> None:
-        self.frame, self.server, self.add = frame, frame.server, frame.add
+        self.frame, self.server, self.scratch, self.add = frame, frame.server, frame.scratch, frame.add
+        self.proposals = gr.Textbox(visible="hidden")
 
     def refresh_on(self, triggers: list[Any]) -> None:
         """Fill the page from the server when it comes into view or its language changes."""
@@ -128,27 +158,64 @@ class Page:
     def leave(self, session: str) -> None:
         """End the work of a visitor who has gone."""
 
+    def tidy(self) -> None:
+        """Forget what is kept for callers who never said that they had gone."""
+
     def on(
-        self,
-        triggers: Any,
-        handler: Callable[[Visit], Updates | Iterator[Updates]],
-        inputs: Iterable[Any] = (),
-        outputs: Iterable[Any] = (),
-        **options: Any,
+        self, triggers: Any, handler: Handler, inputs: Iterable[Any] = (), outputs: Iterable[Any] = (), **options: Any
     ) -> None:
-        def handle(values: dict[Any, Any], request: gr.Request) -> Iterator[Updates]:
-            visit = Visit(Words(values[self.frame.locale] or ENGLISH), values, request.session_hash or "")
-            try:
-                result = handler(visit)
-                for updates in [result] if isinstance(result, dict) else result:
-                    yield updates or {self.notice: gr.skip()}
-            except Problem as problem:
-                yield {self.notice: notice(visit.words(problem.key), problem.cause, kind="error")}
-            except SpeechError as error:
-                key = next((key for kind, key in _ERRORS.items() if isinstance(error, kind)), "error.failed")
-                yield {self.notice: notice(visit.words(key), error, kind="error")}
+        """A handler returns its updates or, if its work is long, yields several."""
 
-        gr.on(triggers, handle, {self.frame.locale, *inputs}, [self.notice, *outputs], **EVENT | options)
+        def steps(values: dict[Any, Any], request: gr.Request) -> Iterator[Updates]:
+            yield from self._steps(handler, self._visit(values, request))
+
+        def answer(values: dict[Any, Any], request: gr.Request) -> Updates:
+            return next(steps(values, request))
+
+        queue = inspect.isgeneratorfunction(handler)
+        inputs, outputs = {self.frame.locale, *inputs}, [self.notice, *outputs]
+        gr.on(triggers, steps if queue else answer, inputs, outputs, **EVENT | options | {"queue": queue})
+
+    def on_refresh(
+        self, triggers: list[Any], handler: Handler, controls: list[Any], outputs: list[Any], kept: Iterable[Any] = ()
+    ) -> None:
+        """Apply all of a handler's updates at once, up to an error. `kept` are states that it reads.
+
+        The visitor may change the `controls` while it works, so their values are only proposed, and studio.js decides.
+        """
+        controls = [self.notice, *controls]
+
+        def refresh(values: dict[Any, Any], request: gr.Request) -> Updates:
+            visit, updates = self._visit(values, request), {}
+            for step in self._steps(handler, visit):
+                updates |= step
+            proposals = [_proposal(visit, control, updates) for control in controls]
+            return updates | {self.proposals: json.dumps(proposals)}
+
+        inputs = {self.frame.locale, *controls, *kept}
+        refreshed = gr.on(triggers, refresh, inputs, [self.proposals, *controls, *outputs], **EVENT | VIEW)
+        refreshed.success(None, [self.proposals, *controls], controls, js="(...all) => adopt(...all)", **EVENT)
+
+    def _visit(self, values: dict[Any, Any], request: gr.Request) -> Visit:
+        return Visit(Words(values[self.frame.locale] or ENGLISH), values, request.session_hash or "")
+
+    def _steps(self, handler: Handler, visit: Visit) -> Iterator[Updates]:
+        try:
+            result = handler(visit)
+            for updates in [result] if isinstance(result, dict) else result:
+                yield updates or {self.notice: gr.skip()}
+        except Problem as problem:
+            yield {self.notice: notice(visit.words(problem.key), problem.cause, kind="error")}
+        except (SpeechError, OSError) as error:
+            key = next((key for kind, key in _ERRORS.items() if isinstance(error, kind)), "error.failed")
+            yield {self.notice: notice(visit.words(key), error, kind="error")}
 
 
-EVENT: dict[str, Any] = {"show_progress": "hidden", "concurrency_limit": None, "api_visibility": "private"}
+def _proposal(visit: Visit, control: Any, updates: Updates) -> dict[str, Any] | None:
+    """Take a control's new value out of `updates`."""
+    update = updates.get(control, gr.skip())
+    update = updates[control] = update if isinstance(update, dict) else gr.update(value=update)
+    if "value" not in update:
+        return None
+    choices = [value for _, value in update["choices"]] if "choices" in update else None
+    return {"id": control._id, "seen": visit[control], "value": update.pop("value"), "choices": choices}

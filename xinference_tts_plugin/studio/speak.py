@@ -5,25 +5,22 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from itertools import islice, zip_longest
+from contextlib import suppress
 from typing import Any
 
 import gradio as gr
 import numpy as np
 
 from ..audio import FORMATS, encode
-from ..errors import InvalidRequest
 from ..remote import HungUp
-from ..text.segments import Pause, TextSettings, segments
 from . import snippets
 from .controls import Attributes, Cast, speed_slider
 from .live import Broadcasts
-from .page import EVENT, Frame, Page, Updates, Visit, notice
+from .page import EVENT, VIEW, Frame, Page, Updates, Visit, notice
+from .preview import preview
+from .takes import Take, Takes
 
-TAKES = 3
-PREVIEWED = 40  # segments
+MAX_TAKE_MINUTES = 30  # a take is held in memory, here and in the browser
 EXAMPLES = ("example.story", "example.numbers", "example.pauses")
 SAMPLING = {  # the label's key, and the slider's range and step
     "temperature": ("speak.temperature", 0, 2, 0.05),
@@ -33,28 +30,17 @@ SAMPLING = {  # the label's key, and the slider's range and step
 }
 
 
-@dataclass(frozen=True)
-class Take:
-    path: str
-    seed: int
-    first_audio: float
-    real_time_factor: float
-
-
 class SpeakPage(Page):
     def __init__(self, frame: Frame) -> None:
         super().__init__(frame)
         self.broadcasts = Broadcasts()
-        self.abilities, self.takes, self.cue = gr.State({}), gr.State([]), gr.Textbox(visible="hidden")
+        self.abilities, self.cue = gr.State({}), gr.Textbox(visible="hidden")
         with gr.Row():
             with gr.Column(scale=3):
                 self._lay_out_text()
             with gr.Column(scale=2):
                 self._lay_out_settings()
-        with gr.Row(elem_id="takes"):
-            self.players = [
-                gr.Audio(visible=False, interactive=False, buttons=["download"], min_width=280) for _ in range(TAKES)
-            ]
+        self.takes = Takes()
         with self.add(gr.Accordion, label="speak.code", open=False) as code, gr.Row():
             self.python = gr.Code(label="Python", language="python", wrap_lines=True, interactive=False)
             self.curl = gr.Code(label="curl", language="shell", wrap_lines=True, interactive=False)
@@ -63,26 +49,12 @@ class SpeakPage(Page):
         self.go.click(None, js="() => livePlayer.unlock()", **EVENT)
         self.halt.click(None, js="() => livePlayer.stop()", **EVENT)
         settings = [self.instruct, self.seed, self.speed, self.format, *self.sampling.values()]
-        self.form: list[Any] = [self.text, *self.cast.menus, *self.attributes.menus, *settings]
-        inputs, edits = [*self.form, self.abilities], [part.change for part in self.form]
-        self.on([code.expand, *edits], self._show_code, inputs, [self.python, self.curl], trigger_mode="always_last")
-        self.on(
-            [self.text.change, self.cast.language.change],
-            self._preview,
-            inputs,
-            [self.preview],
-            trigger_mode="always_last",
-        )
-        self.on(
-            self.example.input, lambda visit: {self.text: visit.words(visit[self.example])}, [self.example], [self.text]
-        )
-        self.on(
-            self.go.click,
-            self._speak,
-            [*inputs, self.takes],
-            [self.cue, self.takes, *self.players],
-            trigger_mode="multiple",
-        )
+        form: list[Any] = [self.text, *self.cast.menus, *self.attributes.menus, *settings]
+        inputs, edits = [*form, self.abilities], [part.change for part in (*form, self.proposals)]
+        self.on([code.expand, *edits], self._describe, inputs, [self.preview, self.python, self.curl], **VIEW)
+        self.on(self.example.change, self._use_example, [self.example], [self.text, self.example])
+        outputs = [self.cue, *self.takes.players]
+        self.on(self.go.click, self._speak, [*inputs, self.takes.kept], outputs, trigger_mode="multiple")
         self.on(self.halt.click, self._stop)
         self.cue.change(None, self.cue, js="(cue) => { livePlayer.play(cue); }", **EVENT)
 
@@ -122,22 +94,19 @@ class SpeakPage(Page):
             }
 
     def refresh_on(self, triggers: list[Any]) -> None:
-        shaped = [*self.cast.menus, *self.attributes.menus, self.instruct, *self.sampling.values(), self.abilities]
-        outputs = [*shaped, self.example, *self.players]
-        self.on(
-            [*triggers, self.cast.model.input],
-            self._refresh,
-            [*shaped, self.takes],
-            outputs,
-            trigger_mode="always_last",
-        )
+        controls = [*self.cast.menus, *self.attributes.menus, *self.sampling.values()]
+        outputs = [self.instruct, self.abilities, self.example, *self.takes.players]
+        kept = [self.abilities, self.takes.kept]
+        self.on_refresh([*triggers, self.cast.model.input], self._refresh, controls, outputs, kept)
 
     def leave(self, session: str) -> None:
         self.broadcasts.stop(session)
 
+    def tidy(self) -> None:
+        self.broadcasts.tidy()
+
     def _refresh(self, visit: Visit) -> Iterator[Updates]:
-        examples = gr.update(choices=[(visit.words(key), key) for key in EXAMPLES], value=None)
-        yield {self.example: examples} | self._show(visit, visit[self.takes])
+        yield {self.example: gr.update(choices=[(visit.words(key), key) for key in EXAMPLES])}
         updates, abilities = self.cast.updates(visit)
         defaults = abilities.get("sampling", {})
         for name, slider in self.sampling.items():
@@ -146,6 +115,7 @@ class SpeakPage(Page):
                 updates[slider]["value"] = defaults[name]
         yield {
             **updates,
+            **self.takes.labels(visit),
             **self.attributes.updates(visit, abilities),
             self.instruct: gr.update(visible=bool(abilities.get("instructs"))),
             self.abilities: abilities,
@@ -162,66 +132,47 @@ class SpeakPage(Page):
         chosen = {name: visit[part] for name, part in {"speed": self.speed, "seed": self.seed, **self.sampling}.items()}
         return options | {name: chosen[name] for name in defaults if chosen[name] not in (None, defaults[name])}
 
-    def _show_code(self, visit: Visit) -> Updates:
-        request = (
-            self.server.endpoint,
-            visit[self.cast.model] or "",
-            visit[self.text],
-            visit[self.format],
-            self._options(visit),
-        )
-        return {self.python: snippets.python(*request), self.curl: snippets.curl(*request)}
+    def _describe(self, visit: Visit) -> Updates:
+        text, options = visit[self.text], self._options(visit)
+        request = (self.server.endpoint, visit[self.cast.model] or "", text, visit[self.format], options)
+        return {
+            self.preview: preview(text, visit[self.abilities], options),
+            self.python: snippets.python(*request),
+            self.curl: snippets.curl(*request),
+        }
 
-    def _preview(self, visit: Visit) -> Updates:
-        abilities = visit[self.abilities]
-        settings = TextSettings(
-            self.cast.options(visit).get("language"),
-            keep=tuple(abilities.get("tags", ())),
-            max_bytes=abilities.get("segment_bytes", TextSettings.max_bytes),
-            short_start=True,
-        )
-        try:
-            parts = list(islice(segments(visit[self.text], settings), PREVIEWED + 1))
-        except InvalidRequest as error:  # most likely a tag that is still being typed
-            return {self.preview: str(error)}
-        lines = [f"[pause {part.seconds:g}s]" if isinstance(part, Pause) else part.spoken for part in parts]
-        return {self.preview: "\n".join(lines[:PREVIEWED] + ["…"] * (len(lines) > PREVIEWED))}
+    def _use_example(self, visit: Visit) -> Updates:
+        return {self.text: visit.words(key), self.example: None} if (key := visit[self.example]) else {}
 
     def _speak(self, visit: Visit) -> Iterator[Updates]:
         uid, text = self.cast.uid(visit), visit.required(self.text, "error.no_text")
-        stream = self.server.stream(uid, text, self._options(visit))
-        broadcast = self.broadcasts.start(visit.session, stream.close)
-        yield {self.notice: notice(visit.words("speak.waiting"))}
-        start = time.monotonic()
-        with suppress(HungUp), closing(broadcast), stream:
-            first_audio = time.monotonic() - start  # the server's headers wait for it
-            yield {
-                self.cue: json.dumps({"token": broadcast.token, "rate": stream.sample_rate}),
-                self.notice: notice(visit.words("speak.speaking", first_audio=round(first_audio * 1000))),
-            }
-            for data in stream:
-                broadcast.write(data)
+        stream, remark = self.server.stream(uid, text, self._options(visit)), ""
+        with suppress(HungUp), self.broadcasts.start(visit.session, stream.close) as broadcast:
+            yield {self.notice: notice(visit.words("speak.waiting"))}
+            start = reported = time.monotonic()
+            with stream:
+                first_audio = time.monotonic() - start  # the server's headers wait for it
+                yield {
+                    self.cue: json.dumps({"token": broadcast.token, "rate": stream.sample_rate}),
+                    self.notice: notice(visit.words("speak.speaking", first_audio=round(first_audio * 1000))),
+                }
+                room = 2 * round(60 * MAX_TAKE_MINUTES * stream.sample_rate)
+                for data in stream:
+                    broadcast.write(data[: room - len(broadcast.pcm)])
+                    if len(broadcast.pcm) == room:
+                        remark = notice(visit.words("speak.cut", minutes=MAX_TAKE_MINUTES), kind="error")
+                        break
+                    if time.monotonic() - reported > 1:
+                        yield {}  # only here can Gradio end the work of a caller who has hung up
+                        reported = time.monotonic()
         if broadcast.stopped:
             yield {}  # Gradio sends the last output again at the end, and "speaking" would replace "stopped"
             return
-        samples = np.frombuffer(broadcast.pcm, "<i2") / np.float32(32768)
+        samples, container = np.frombuffer(broadcast.pcm, "<i2") / np.float32(32768), visit[self.format]
         factor = (time.monotonic() - start) * stream.sample_rate / len(samples)
-        audio = encode(samples, stream.sample_rate, visit[self.format])
-        take = Take(
-            self.frame.offer(f"speech-{stream.seed}.{visit[self.format]}", audio), stream.seed, first_audio, factor
-        )
-        takes = [take, *visit[self.takes]][:TAKES]
-        yield {self.takes: takes, self.notice: ""} | self._show(visit, takes)
+        path = self.scratch.offer(f"speech-{stream.seed}.{container}", encode(samples, stream.sample_rate, container))
+        yield {self.notice: remark} | self.takes.add(visit, Take(path, stream.seed, first_audio, factor))
 
     def _stop(self, visit: Visit) -> Updates:
         self.broadcasts.stop(visit.session)
         return {self.notice: notice(visit.words("common.stopped"))}
-
-    def _show(self, visit: Visit, takes: list[Take]) -> Updates:
-        def shown(take: Take | None) -> dict[str, Any]:
-            if take is None:
-                return gr.update(visible=False)
-            figures = {"first_audio": round(take.first_audio * 1000), "factor": f"{take.real_time_factor:.2f}"}
-            return gr.update(visible=True, value=take.path, label=visit.words("speak.take", seed=take.seed, **figures))
-
-        return {player: shown(take) for player, take in zip_longest(self.players, takes)}

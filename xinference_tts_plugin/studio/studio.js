@@ -58,6 +58,20 @@ window.livePlayer = {
   },
 };
 
+// The values that a refresh proposes for a page's controls. What the visitor has chosen since it began stays.
+const adopted = new Map(); // by the refresh before, which may have ended since too
+window.adopt = (proposals, ...values) =>
+  JSON.parse(proposals).map((proposal, index) => {
+    const unchanged = { __type__: "update" };
+    if (!proposal) return unchanged;
+    const { id, seen, value, choices } = proposal;
+    const now = values[index] ?? "";
+    const isOurs = now === (seen ?? "") || now === adopted.get(id);
+    if (choices ? choices.includes(values[index]) : !isOurs) return unchanged;
+    adopted.set(id, value);
+    return { __type__: "update", value };
+  });
+
 // Gradio's own words, such as those of an upload area, have a switch that only its core module exports.
 window.followLocale = async (locale) => {
   const tag = locale.replace("_", "-");

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -11,7 +10,9 @@ import gradio as gr
 from ..audio import decode_clip, encode
 from ..errors import InvalidRequest
 from .controls import Attributes, attributes_of
-from .page import Frame, Page, Problem, Updates, Visit, menu, notice
+from .page import Frame, Page, Problem, Updates, Visit, menu, notice, read_file
+
+MAX_SAMPLE = 2000  # characters: several times what a recording has room for
 
 
 class VoicesPage(Page):
@@ -26,17 +27,17 @@ class VoicesPage(Page):
             with gr.Column(), self.add(gr.Accordion, label="voices.library"):
                 self._lay_out_library()
 
-        self.shelf = [self.chosen, self.player, self.details, self.example, self.editing, self.question]
+        self.shelf = [self.chosen, self.player, self.details, self.example, self.editing]
         self.on([self.clip.upload, self.clip.stop_recording], self._transcribe, [self.clip], [self.transcript])
-        self.on(self.example.input, self._use_example, [self.example], [self.clip, self.transcript])
+        self.on(self.example.change, self._use_example, [self.example], [self.clip, self.transcript, self.example])
         self.on(self.save_clone.click, self._save_clone, [self.clip, self.transcript, self.clone_name], self.shelf)
         design = [self.designer, self.description, self.sample, *self.attributes.menus]
         self.on(self.make.click, self._design, design, [self.take, self.designed])
         self.on(self.save_design.click, self._save_design, [self.designed, self.design_name], self.shelf)
-        self.on(self.chosen.input, lambda visit: self._shelve(visit, visit[self.chosen]), [self.chosen], self.shelf)
         self.on(self.rename.click, self._rename, [self.chosen, self.new_name], self.shelf)
         self.on(self.delete.click, lambda visit: {self.question: gr.update(visible=True)}, outputs=[self.question])
-        self.on(self.keep.click, lambda visit: {self.question: gr.update(visible=False)}, outputs=[self.question])
+        withdrawn = [self.keep.click, self.chosen.change]
+        self.on(withdrawn, lambda visit: {self.question: gr.update(visible=False)}, outputs=[self.question])
         self.on(self.confirm.click, self._delete, [self.chosen], self.shelf)
 
     def _lay_out_cloning(self) -> None:
@@ -83,13 +84,9 @@ class VoicesPage(Page):
             self.keep = self.add(gr.Button, value="voices.keep", min_width=100)
 
     def refresh_on(self, triggers: list[Any]) -> None:
-        shaped = [self.designer, *self.attributes.menus]
-        self.on(
-            [*triggers, self.designer.input],
-            self._refresh,
-            [*shaped, self.chosen],
-            [*shaped, self.description, *self.shelf],
-        )
+        controls = [self.designer, *self.attributes.menus, self.chosen]
+        outputs = [self.description, *(part for part in self.shelf if part is not self.chosen)]
+        self.on_refresh([*triggers, self.designer.input, self.chosen.input], self._refresh, controls, outputs)
 
     def _refresh(self, visit: Visit) -> Updates:
         running = {uid: self.server.abilities(uid) for uid in self.server.models()}
@@ -116,17 +113,16 @@ class VoicesPage(Page):
             self.chosen: chosen,
             self.player: self._playable(voice["name"]),
             self.details: voice["transcript"] or "",
-            self.example: gr.update(choices=built_in, value=None),
+            self.example: gr.update(choices=built_in),
             self.editing: gr.update(visible=voice["kind"] == "saved"),
-            self.question: gr.update(visible=False),
         }
 
     def _playable(self, name: str) -> str:
         """A voice's recording as WAV, since a browser cannot play all that the library takes."""
-        return self.frame.offer("voice.wav", encode(*decode_clip(self.server.recording(name)), "wav"))
+        return self.scratch.offer("voice.wav", encode(*decode_clip(self.server.recording(name)), "wav"))
 
     def _recording(self, visit: Visit) -> bytes:
-        recording = Path(visit.required(self.clip, "error.no_clip")).read_bytes()
+        recording = read_file(visit.required(self.clip, "error.no_clip"))
         try:
             decode_clip(recording)
         except InvalidRequest as error:
@@ -139,8 +135,10 @@ class VoicesPage(Page):
         yield {self.transcript: self.server.transcribe(recording), self.notice: ""}
 
     def _use_example(self, visit: Visit) -> Updates:
-        name = visit[self.example]
-        return {self.clip: self._playable(name), self.transcript: self.server.voice(name)["transcript"]} if name else {}
+        if not (name := visit[self.example]):
+            return {}
+        transcript = self.server.voice(name)["transcript"]
+        return {self.clip: self._playable(name), self.transcript: transcript, self.example: None}
 
     def _save_clone(self, visit: Visit) -> Updates:
         details = {"recording": self._recording(visit), "transcript": visit[self.transcript]}
@@ -150,17 +148,21 @@ class VoicesPage(Page):
         uid, attributes = visit.required(self.designer, "error.no_designer"), self.attributes.options(visit)
         description = None if attributes else visit.required(self.description, "error.no_description")
         text = visit[self.sample].strip() or visit.words("example.story")
+        if len(text) > MAX_SAMPLE:
+            raise InvalidRequest(f"The take's text has {len(text):,} characters, of at most {MAX_SAMPLE:,}.")
         yield {self.notice: notice(visit.words("speak.waiting"))}
         reply = self.server.speak(uid, text, attributes or {"instruct": description})
         details = {"transcript": text, "description": description, "attributes": attributes, "seed": reply.seed}
+        path = self.scratch.offer("take.wav", reply.wav)
         yield {
-            self.take: gr.update(value=self.frame.offer("take.wav", reply.wav), visible=True),
-            self.designed: {"recording": reply.wav, "model": self.server.models().get(uid), **details},
+            self.take: gr.update(value=path, visible=True),
+            self.designed: (path, {"model": self.server.models().get(uid), **details}),
             self.notice: notice(visit.words("voices.flawed"), kind="error") if reply.problem else "",
         }
 
     def _save_design(self, visit: Visit) -> Updates:
-        details = visit.required(self.designed, "error.no_take")
+        path, details = visit.required(self.designed, "error.no_take")
+        details = {"recording": read_file(path), **details}
         return self._save(visit, visit.required(self.design_name, "error.no_name"), details)
 
     def _save(self, visit: Visit, name: str, details: dict[str, Any]) -> Updates:
