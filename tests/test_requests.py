@@ -1,11 +1,16 @@
 """Bad input is refused before any audio, with its cause and the valid choices."""
 
+import itertools
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from xinference_tts_plugin import InvalidRequest, load
+from xinference_tts_plugin import InvalidRequest, load, request
+from xinference_tts_plugin.request import SharedOptions, SpeechRequest, checked_text
+from xinference_tts_plugin.thirdparty.layers.family import Traits
+from xinference_tts_plugin.thirdparty.layers.sampler import Sampling
 
 PRESETS, CLONES = "qwen3-customvoice", "qwen3-base"
 
@@ -28,7 +33,6 @@ PRESETS, CLONES = "qwen3-customvoice", "qwen3-base"
         (PRESETS, {"prompt_speech": b"RIFF"}, "cannot clone.*vivian"),
         (PRESETS, {"prompt_text": "Words."}, "prompt_speech"),
         (CLONES, {"prompt_speech": b"not a recording"}, "audio"),
-        (CLONES, {"prompt_speech": "/etc/hostname"}, "must be the bytes"),
         (CLONES, {"prompt_speech": Path("no-such.wav")}, "cannot read no-such.wav"),
         (CLONES, {"instruct": "Shout."}, "does not follow instructions"),
     ],
@@ -41,6 +45,83 @@ def test_bad_options(tiny, kind, options, message):
 def test_text_must_be_text(tiny):
     with pytest.raises(InvalidRequest, match="text"):
         tiny(PRESETS).stream(7)
+
+
+def test_a_text_in_pieces_has_the_same_limit():
+    piece = "a" * 250_000
+    assert list(checked_text([piece] * 4)) == [piece] * 4
+    for attempt in (lambda: checked_text(piece * 4 + "a"), lambda: checked_text([piece] * 5)):
+        with pytest.raises(InvalidRequest, match="1,000,000 characters"):
+            attempt()
+    with pytest.raises(InvalidRequest, match="1,000,000 characters"):
+        list(checked_text(itertools.repeat(piece, 5)))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "hours"),
+    [
+        ("word " * 50_000, {}, None),
+        ("word " * 60_000, {}, 4),
+        ("word " * 60_000, {"sample_rate": 8000}, None),
+        ("word " * 10_000, {"speed": 0.25, "sample_rate": 48000}, 2),
+        ("山水" * 60_000, {}, 4),
+    ],
+    ids=range(5),
+)
+def test_a_text_that_cannot_fit_a_whole_reply_is_told_by_its_length(text, options, hours):
+    asked = SpeechRequest.parse(options, Traits(24000, (), Sampling(1, 0, 1, 1)), None)
+    with pytest.raises(InvalidRequest, match=f"{hours} hours. Stream it") if hours else nullcontext():
+        asked.check_whole(text, 24000)
+
+
+def test_a_whole_reply_is_bounded_and_a_stream_is_not(tiny, monkeypatch):
+    monkeypatch.setattr(request, "MAX_WHOLE_SAMPLES", 24000)
+    assert len(tiny(PRESETS).synthesize("[pause 1]").audio) == 24000
+    assert sum(map(len, tiny(PRESETS).stream("[pause 1][pause 1]"))) == 48000
+    with pytest.raises(InvalidRequest, match="too long to hold in memory"):
+        tiny(PRESETS).synthesize("[pause 1]", sample_rate=48000)
+
+
+def test_a_clip_has_a_largest_size(tiny, clip, tmp_path, monkeypatch):
+    monkeypatch.setattr(request, "MAX_CLIP_BYTES", len(clip) - 1)
+    (tmp_path / "a.wav").write_bytes(clip)
+    for recording in (clip, tmp_path / "a.wav"):
+        with pytest.raises(InvalidRequest, match="over the limit"):
+            tiny(CLONES).stream("Hello.", prompt_speech=recording)
+
+
+@pytest.mark.parametrize("option", ["prompt_speech", "lexicon", "voice"])
+def test_no_value_that_json_can_carry_names_a_file(tiny, clip, tmp_path, option):
+    path = tmp_path / "file"
+    path.write_bytes(b"Hello = Goodbye" if option == "lexicon" else clip)
+    for value in (str(path), path.as_uri(), f"@{path}", [str(path)], {"path": [str(path)]}):
+        with pytest.raises(InvalidRequest):
+            tiny(CLONES).stream("Hello.", **{option: value})
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_half_an_emoji_or_a_nul_anywhere_is_spoken_past(tiny, clip, tmp_path, normalize):
+    odd = "a\ud83d\0b"
+    options = {"lexicon": {"x": odd}, "prompt_speech": clip, "prompt_text": odd, "max_new_tokens": 2}
+    speech = tiny(CLONES).synthesize(f"x {odd}", normalize=normalize, **options)
+    assert [part.spoken.replace("\ufffd", "") for part in speech.segments] == ["a b a b"]
+    speech.save(tmp_path / "a.srt")
+    assert (tmp_path / "a.srt").read_text("utf-8").endswith("x a\ufffd b\n\n")
+
+
+@pytest.mark.parametrize("odd", ["a\ud83d", "a\0b"], ids=["surrogate", "nul"])
+def test_a_refusal_of_such_a_character_can_be_sent(tiny, odd):
+    model = tiny(PRESETS)
+    names = {*SharedOptions.model_fields, *model.info.options} - {"instruct"}
+    for text, options in [
+        (f"[voice {odd}]", {}),
+        (f"[pause {odd}]", {}),
+        ("Hello.", {odd: 1}),
+        *(("Hello.", {name: value}) for name in names for value in (odd, [odd], {odd: [odd]})),
+    ]:
+        with pytest.raises(InvalidRequest) as refusal:
+            model.stream(text, **options)
+        assert str(refusal.value).isprintable()
 
 
 def test_options_are_read_as_forms_and_command_lines_send_them(tiny):

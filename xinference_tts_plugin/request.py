@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,17 @@ from pydantic import ConfigDict, Field, field_validator
 
 from .audio.mixing import AudioOptions
 from .errors import InvalidRequest, unknown, validated
+from .text.characters import well_formed
 from .text.files import read_text
 from .text.language import language_code
 from .text.lexicon import Lexicon
+from .text.limits import check_length, least_seconds
 from .thirdparty.layers.family import Options, Traits
 from .thirdparty.layers.sampler import Sampling
 
 Text = str | Iterable[str] | AsyncIterable[str]
-MAX_TEXT = 1_000_000  # characters in one string
+MAX_CLIP_BYTES = 64 * 2**20
+MAX_WHOLE_SAMPLES = 4 * 3600 * 24_000  # in a reply that is not streamed: 1.4 GB as float32
 
 
 class SharedOptions(AudioOptions):
@@ -34,7 +37,7 @@ class SharedOptions(AudioOptions):
     prompt_text: str | None = Field(default=None, max_length=2000)
     transcribe: bool = False
     instruct: str | None = Field(default=None, max_length=2000)
-    language: str | None = None
+    language: str | None = Field(default=None, max_length=50)
 
     seed: int | None = Field(default=None, ge=-1, lt=2**63)
     temperature: float | None = Field(default=None, ge=0, le=2)
@@ -57,11 +60,14 @@ class SharedOptions(AudioOptions):
         # A string may come from a remote caller, so only a path object ever names a file.
         if isinstance(value, os.PathLike):
             try:
-                return Path(value).read_bytes()
+                with Path(value).open("rb") as file:
+                    value = file.read(MAX_CLIP_BYTES + 1)
             except OSError as error:
                 raise ValueError(f"cannot read {value}: {error.strerror}") from error
         if not isinstance(value, bytes | bytearray | memoryview):
             raise ValueError("must be the bytes of a recording (an uploaded file, or in Python also a pathlib.Path)")
+        if len(value) > MAX_CLIP_BYTES:
+            raise ValueError(f"the recording is over the limit of {MAX_CLIP_BYTES >> 20} MB. Cut it, or compress it")
         return bytes(value)
 
 
@@ -76,6 +82,7 @@ class SpeechRequest:
     @classmethod
     def parse(cls, options: Mapping[str, Any], traits: Traits, max_frames: int | None) -> SpeechRequest:
         """`max_frames` is None for a model that has no frames, and so no sampling but a temperature."""
+        options = {name: well_formed(value) if isinstance(value, str) else value for name, value in options.items()}
         given = traits.options.respell({name: value for name, value in options.items() if not _absent(value)})
         own_names = traits.options.model_fields.keys()
         if stray := [
@@ -89,6 +96,19 @@ class SpeechRequest:
         seed = secrets.randbits(31) if shared.seed in (None, -1) else shared.seed
         assert seed is not None
         return cls(shared, own, _language(shared.language, traits), replace(traits.sampling, **chosen), seed)
+
+    def check_whole(self, text: Text, model_rate: int) -> None:
+        """Refuse at once a text that is sure to be too long for a whole reply, which would show only after hours."""
+        if isinstance(text, str) and self.shared.max_new_tokens is None:
+            check_whole_length(least_seconds(text) / self.shared.speed, self.shared.sample_rate or model_rate)
+
+
+def check_whole_length(seconds: float, sample_rate: int) -> None:
+    if seconds * sample_rate > MAX_WHOLE_SAMPLES:
+        raise InvalidRequest(
+            f"The speech is too long to hold in memory: at {sample_rate} Hz the limit is "
+            f"{MAX_WHOLE_SAMPLES / sample_rate / 3600:.2g} hours. Stream it, split the text, or read it as a book."
+        )
 
 
 def _absent(value: object) -> bool:
@@ -125,20 +145,23 @@ def _language(name: str | None, traits: Traits) -> str | None:
 def checked_text(text: Text) -> str | Iterator[str]:
     """A string, or its pieces as a plain iterator that another thread may wait on."""
     if isinstance(text, str):
-        if len(text) > MAX_TEXT:
-            raise InvalidRequest(f"The text has {len(text):,} characters, of at most {MAX_TEXT:,}. Read it as a book.")
+        check_length(len(text))
         return text
     if isinstance(text, AsyncIterable):
         text = _awaited(text, asyncio.get_running_loop())
     if isinstance(text, bytes | Mapping) or not isinstance(text, Iterable):
         raise InvalidRequest(f"The text must be a string or an iterable of strings, not {type(text).__name__}.")
-    return map(_checked_piece, text)
+    pieces = _checked_pieces(text)
+    return iter(list(pieces)) if isinstance(text, Collection) else pieces  # what is all there is refused at once
 
 
-def _checked_piece(piece: object) -> str:
-    if not isinstance(piece, str):
-        raise InvalidRequest(f"Each piece of a text must be a string, not {type(piece).__name__}.")
-    return piece
+def _checked_pieces(pieces: Iterable[object]) -> Iterator[str]:
+    length = 0
+    for piece in pieces:
+        if not isinstance(piece, str):
+            raise InvalidRequest(f"Each piece of a text must be a string, not {type(piece).__name__}.")
+        check_length(length := length + len(piece))
+        yield piece
 
 
 def _awaited(pieces: AsyncIterable[str], loop: asyncio.AbstractEventLoop) -> Iterator[str]:

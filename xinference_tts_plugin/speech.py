@@ -16,7 +16,9 @@ import numpy as np
 from . import audio
 from .audio.subtitles import SUBTITLES
 from .errors import unknown
+from .files import write_file
 from .narration import Narration, SpokenSegment, Timings
+from .request import check_whole_length
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Speech:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the audio, or the subtitles, in the format that the extension names."""
         if (extension := Path(path).suffix[1:].lower()) in SUBTITLES:
-            Path(path).write_text(self.subtitles(extension), encoding="utf-8")
+            write_file(Path(path), self.subtitles(extension).encode())
         else:
             audio.save(path, self.audio, self.sample_rate)
 
@@ -52,7 +54,7 @@ class SpeechStream:
     def __init__(self, narration: Narration, owner: object) -> None:
         self._narration = narration
         self._owner = owner  # a model that nothing refers to stops its engine
-        self._chunks: Iterator[np.ndarray] = narration.chunks()
+        self._chunks: Iterator[np.ndarray] = narration.chunks() if narration.listener.live else _bounded(narration)
         self._reader = ThreadPoolExecutor(1, "tts-reader")  # it starts its thread only for an async caller
         self._finalizer = weakref.finalize(self, narration.cancel)
         self.sample_rate, self.seed = narration.mixer.sample_rate, narration.request.seed
@@ -92,8 +94,11 @@ class SpeechStream:
 
     def collect(self) -> Speech:
         """Wait for all that has not been read yet."""
+        held = bytearray()  # it grows in place, where joining the chunks would hold them twice
         with self:
-            samples = np.concatenate([np.zeros(0, np.float32), *self])
+            for chunk in self:
+                held += chunk.astype(np.float32, copy=False).tobytes()
+        samples = np.frombuffer(held, np.float32)
         return Speech(samples, self.sample_rate, self._narration.codes(), self.segments, self.timings, self.seed)
 
     def close(self) -> None:
@@ -105,3 +110,13 @@ class SpeechStream:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _bounded(narration: Narration) -> Iterator[np.ndarray]:
+    """The chunks of a whole reply, all of which its reader keeps."""
+    try:
+        for chunk in narration.chunks():
+            check_whole_length(narration.mixer.seconds, narration.mixer.sample_rate)
+            yield chunk
+    finally:
+        narration.cancel()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import gc
 import importlib
 import multiprocessing
 import pkgutil
@@ -60,6 +61,7 @@ def _peak_megabytes() -> float:
 
 def measure(work: Callable[[Any], object], value: object) -> Cost:
     """In a forked child, whose peak memory starts afresh with the input already in place."""
+    gc.collect()  # in the child, a finaliser could wait for threads that were not forked
     ctypes.CDLL(None).malloc_trim(0)  # or the child could reuse, unseen, what this process has freed
     result, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_measure_here, args=(work, value, sender))

@@ -1,7 +1,11 @@
+import gc
+
 import numpy as np
+import psutil
 import pytest
 
 from xinference_tts_plugin import InvalidRequest
+from xinference_tts_plugin.audio import decode_clip, encode
 from xinference_tts_plugin.audio.effects import Resampler, Tempo
 
 RATE = 24000
@@ -53,6 +57,18 @@ def test_chunking_changes_nothing(effect, arguments):
     np.testing.assert_array_equal(through(effect(*arguments), *chunks), through(effect(*arguments), samples))
     assert len(effect(*arguments).write(samples)) > 0.7 * len(through(effect(*arguments), samples))
     assert len(through(effect(*arguments))) == 0
+
+
+def test_no_threads_wait_for_the_garbage_collector():
+    gc.disable()
+    try:
+        before = {thread.id for thread in psutil.Process().threads()}
+        for _ in range(5):
+            decode_clip(encode(through(Tempo(1.5, RATE), TONE), RATE, "flac"))
+        started = {thread.id for thread in psutil.Process().threads()} - before
+    finally:
+        gc.enable()
+    assert len(started) < 5  # a shared model may start one meanwhile
 
 
 @pytest.mark.parametrize("speed", [0, 0.2, 4.1, float("nan")])

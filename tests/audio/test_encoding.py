@@ -6,8 +6,10 @@ import av
 import numpy as np
 import pytest
 
+from tests.audio.recordings import blank_png
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.audio import FORMATS, Encoder, decode_clip, encode, read_clip, save
+from xinference_tts_plugin.audio.encoding import FileWriter
 
 
 def two_notes(rate):
@@ -33,7 +35,8 @@ def test_every_format_keeps_length_pitch_and_ending(format, rate, live):
     samples = two_notes(rate)
     heard = read_clip(b"".join(streamed(samples, rate, format)) if live else encode(samples, rate, format), 8000)
     padded = format == "aac" or (format == "mp3" and live)  # they have no field for the codec's delay
-    assert 7998 <= len(heard) <= (10000 if padded else 8002)
+    lead = 529 * 8000 // rate if format == "mp3" else 0  # below 32 kHz, FFmpeg 9 leaves the decoder's delay in
+    assert 7998 <= len(heard) <= (10000 if padded else 8002 + lead)
     for hertz in (300, 1500):
         assert energy(heard, hertz) == pytest.approx(energy(two_notes(8000), hertz), rel=0.25)
 
@@ -44,6 +47,18 @@ def test_bytes_leave_while_the_samples_arrive(format):
     pieces = streamed(hiss, 24000, format)
     assert all(len(piece) > 200 for piece in pieces[1:-1])
     assert b"".join(pieces) == b"".join(streamed(hiss, 24000, format, chunks=1))
+
+
+def test_a_huge_cover_is_left_out():
+    def pictures(side):
+        file = io.BytesIO()
+        writer = FileWriter(file, "m4b", 8000, cover=blank_png(side))
+        writer.write(two_notes(8000))
+        writer.finish()
+        with av.open(io.BytesIO(file.getvalue())) as container:
+            return [stream.width for stream in container.streams.video]
+
+    assert (pictures(3000), pictures(6100)) == ([3000], [])
 
 
 @pytest.mark.parametrize("format", ["wav", "flac", "mp3", "opus"])

@@ -1,8 +1,11 @@
 import io
+import re
 from collections import namedtuple
 
 import av
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from xinference_tts_plugin.audio.subtitles import SUBTITLES, srt, vtt
 
@@ -19,14 +22,21 @@ def test_formats():
     )
 
 
+SIGNS = [*"<>{}\\&-/ 9\n\r\0\x1b\x85\x9b\u2028\ud83d", "\n\n", "-->", "<i>", "{\\an8}", "\\N", "NOTE", "i", "x" * 40]
+
+
 @pytest.mark.parametrize("kind", SUBTITLES)
-def test_a_player_sees_no_markup_and_no_extra_cue(kind):
-    text = "{\\an8}<i>a</i>\n\n9\n00:00:05,000 --> 00:00:06,000\nb"
-    with av.open(io.BytesIO(SUBTITLES[kind]([Cue(text, 0, 1), Cue("End", 1, 2)]).encode())) as file:
-        packets = [bytes(packet).decode() for packet in file.demux() if packet.size]
-    assert len(packets) == 2
-    assert not any(markup in packets[0] for markup in ("{\\", "<i>", "-->"))
-    assert "an8" in packets[0]
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(text=st.lists(st.sampled_from(SIGNS), max_size=20).map("".join))
+@example(text="< i>a< /i>")
+@example(text="\n\n9\n00:00:05,000 --> 00:00:06,000\n")
+def test_a_player_sees_no_markup_and_no_extra_cue(kind, text):
+    with av.open(io.BytesIO(SUBTITLES[kind]([Cue(f"a{text}z", 0, 1), Cue("End", 1, 2)]).encode())) as file:
+        first, last = (bytes(cue.ass).decode() for packet in file.demux() if packet.size for cue in packet.decode())
+    shown = first.split(",", 8)[8].replace("\\N", "")  # FFmpeg turns a cue into ASS, where a style is {\\...}
+    assert last.endswith(",End")
+    assert not re.search(r"(?<!\\)\{\\|[\x00-\x1f\x7f-\x9f]", shown)
+    assert re.findall("[a-z0-9]", shown) == re.findall("[a-z0-9]", f"a{text}z")
 
 
 @pytest.mark.parametrize(

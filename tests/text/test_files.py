@@ -2,6 +2,7 @@ import random
 import unicodedata
 
 import pytest
+from loguru import logger
 
 from xinference_tts_plugin.errors import InvalidRequest
 from xinference_tts_plugin.text.files import MAX_TEXT_BYTES, decode_text, read_text
@@ -53,6 +54,22 @@ def test_other_encodings_are_recognised_in_one_sentence(text, encodings):
 
 def test_debris_from_copying_is_dropped():
     assert decode_text("\x1b[32mgreen\x1b[0m\xa0tea\n\ufeffmore".encode(), "a.txt") == "green tea\nmore"
+
+
+def test_a_pile_of_marks_is_broken_up_so_that_normalising_stays_linear():
+    assert decode_text(("x" + "\u0301" * 70).encode(), "a.txt").split("\u034f")[1:] == ["\u0301" * 30, "\u0301" * 10]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "doubtful"),
+    [("děkuji", "cp1250", True), ("猫", "cp932", True), (CHINESE[2], "gbk", False), (WESTERN[1], "cp1252", False)],
+)
+def test_a_file_that_is_too_short_to_be_sure_of_gets_a_warning(text, encoding, doubtful):
+    warnings = []
+    sink = logger.add(warnings.append, level="WARNING")
+    decode_text(text.encode(encoding), "a.txt")
+    logger.remove(sink)
+    assert any("could also be" in warning and "--encoding" in warning for warning in warnings) == doubtful
 
 
 def test_an_ambiguous_file_needs_its_encoding_named():

@@ -35,6 +35,7 @@ def spoken(text, language=None, keep=()):
         ),
         ('She said "no" in March.', 'She said "no" in March.'),
         ("涨了10%-20%，女儿2月2日到。", "涨了百分之十到百分之二十，女儿二月二日到。"),
+        ("订单是3101202405067，共1000000000000元。", "订单是三幺零幺二零二四零五零六七，共一万亿元。"),
         ("這裡有 3 個", "這裡有三個"),
         ("We had 4 bowls of 米饭 there.", "We had four bowls of 米饭 there."),
         ("**Bold**, _slanted_ and `a_b` 🙂 [here](http://x.y/(z))", "Bold, slanted and a b here"),

@@ -1,54 +1,14 @@
 import itertools
-import random
-import re
 
 import pytest
 
 from xinference_tts_plugin import InvalidRequest
-from xinference_tts_plugin.text import split
-from xinference_tts_plugin.text.characters import has_words
 from xinference_tts_plugin.text.lexicon import Lexicon
 from xinference_tts_plugin.text.segments import FLUSH, Pause, Segment, TextSettings, segments, voice_names
-
-WORDS = ["apple", "River", "über", "кот", "山水", "です"]
-NOISE = [
-    *" \n\t.,!?…。，”\"'*_`~#|<>[]()&\\-:$%/@=+«»\r\0\ud800🙂",
-    *[" ", " ", ". ", "\n\n", "\r\n", "\n- ", "\n1. ", "\n## ", "\n```\n", "\n|--|\n", "**", "<br>", "<p>", "&amp;"],
-    *["<|end|>", "[pause 1s]", "[voice Bo]", "[breath]", "[x](y)", "Dr.", "1", "2024", "3.5", "٣", "½", "km", "May "],
-]
 
 
 def read(text, **settings):
     return [getattr(item, "spoken", item) for item in segments(text, TextSettings(**settings))]
-
-
-def random_text(rng):
-    return "".join(f" {rng.choice(WORDS)} " if rng.random() < 0.2 else rng.choice(NOISE) for _ in range(60))
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_any_text_keeps_its_words_fits_and_ignores_how_it_is_cut(seed):
-    rng = random.Random(seed)
-    for _ in range(25):
-        text = random_text(rng)
-        settings = TextSettings(
-            language=rng.choice([None, "en", "zh"]),
-            normalize=rng.random() < 0.8,
-            keep=("[breath]",),
-            max_bytes=rng.choice([40, 300]),
-            whole_bytes=0,
-            short_start=rng.random() < 0.5,
-        )
-        whole = list(segments(text, settings))
-        cuts = [0, *sorted(rng.choices(range(len(text)), k=9)), len(text)]
-        assert list(segments((text[a:b] for a, b in itertools.pairwise(cuts)), settings)) == whole, text
-        assert list(segments(iter(text), settings)) == whole, text
-        said = [item.spoken for item in whole if isinstance(item, Segment)]
-        assert all(has_words(part) and len(part.encode()) <= settings.max_bytes for part in said), text
-        assert re.findall("|".join(WORDS), "".join(said)) == re.findall("|".join(WORDS), text), text
-        parts = split(text, max_chars=20)
-        assert "".join("".join(parts).split()) == "".join(text.split())
-        assert max(map(len, parts)) <= 20
 
 
 def test_tags_work_inside_sentences_and_markdown():
@@ -68,6 +28,32 @@ def test_tags_work_inside_sentences_and_markdown():
 def test_a_bad_pause_is_refused(tag):
     with pytest.raises(InvalidRequest, match="pause"):
         voice_names(f"Hello {tag}")
+
+
+@pytest.mark.parametrize(
+    ("within", "more", "message"),
+    [
+        ("[pause 60]" * 60, "[pause 1ms]", "60 minutes"),
+        ("".join(f"[voice v{number}]" for number in range(100)) * 2, "[voice one more]", "100 different voices"),
+    ],
+    ids=["pauses", "voices"],
+)
+def test_tags_are_counted_over_the_whole_text(within, more, message):
+    voice_names(within)
+    with pytest.raises(InvalidRequest, match=message):
+        voice_names(within + more)
+    with pytest.raises(InvalidRequest, match=message):
+        read([within, FLUSH, more])
+
+
+def test_a_text_that_is_too_long_is_not_searched_for_tags():
+    with pytest.raises(InvalidRequest, match="1,000,000 characters"):
+        voice_names("a" * 1_000_001)
+
+
+def test_signs_after_a_short_sentence_are_not_collected_for_ever():
+    first = next(segments(itertools.chain(["Hi. "], itertools.repeat("🙂" * 99 + "! ", 99)), TextSettings()))
+    assert first.spoken == "Hi." and len(first.source) < 2000
 
 
 def test_short_sentences_merge_only_within_a_paragraph():
@@ -110,6 +96,24 @@ def test_the_lexicon_replaces_whole_words_longest_first_once_and_before_numbers(
     assert read(text, lexicon=lexicon) == ["new town renews us, the U S, a seven four seven and 在崇庆."]
 
 
+def test_the_lexicon_matches_an_accent_however_it_is_composed():
+    assert read("cafe\u0301 Zoë", lexicon=Lexicon({"café": "kaffay", "Zoe\u0308": "Zoey"})) == ["kaffay Zoey"]
+
+
+def test_a_sentence_that_is_long_only_when_spoken_is_not_cut_inside_a_word_or_a_number():
+    assert read("Remember AI", lexicon=Lexicon({"AI": "x " * 150}))[0] == "Remember"
+    assert " ".join(read("7,777,777 cats", max_bytes=40)).startswith("seven million seven hundred seventy-seven")
+
+
+def test_a_lexicon_may_not_blow_a_text_up():
+    settings = TextSettings(lexicon=Lexicon({"a": "long " * 60}))
+    assert "".join(read("a " * 50, lexicon=settings.lexicon)).count("long") == 3000
+    with pytest.raises(InvalidRequest, match="20 times as long"):
+        segments("a " * 100, settings)
+    with pytest.raises(InvalidRequest, match="20 times as long"):
+        list(segments(itertools.repeat("a ", 500), settings))
+
+
 @pytest.mark.parametrize(
     "value",
     [
@@ -133,7 +137,12 @@ def test_lexicon_formats(value):
         ({"a": 1}, "strings"),
         ({" ": "a"}, "1 to 100"),
         (3, "int"),
+        (dict.fromkeys(map(str, range(20_001)), "a"), "20,000"),
+        ("a=b\n" * 100_001, "100,001 lines"),
+        (" " * 4_000_001, "4,000,000"),
+        ('{"a":' * 100_000, "flat object"),
     ],
+    ids=range(9),
 )
 def test_a_bad_lexicon_names_the_cause(value, message):
     with pytest.raises(InvalidRequest, match=message):

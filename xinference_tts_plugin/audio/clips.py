@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import io
+import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import av
@@ -11,18 +15,22 @@ import numpy as np
 import soxr
 
 from ..errors import InvalidRequest
+from .effects import ONE_THREAD
 
 MIN_SECONDS = 0.5
 MIN_RATE, MAX_RATE = 4_000, 384_000
+MAX_CHANNELS = MAX_STREAMS = 32
+MAX_EFFORT = 8.0  # seconds of CPU time for each minute that is allowed; an ordinary minute takes about one
 SILENCE = 1e-4  # peak to peak: the last two bits of 16
 STRAY_PACKETS = 2  # a tag or a cut-off frame at the end of a file does not make it unreadable
 
-# Containers that hold their own audio. Playlists and scripts (hls, concat, dash) would open what they name.
-SELF_CONTAINED = {
-    "format_whitelist": "wav,w64,aiff,caf,au,flac,mp3,aac,ogg,mov,matroska,amr,asf",
-    "protocol_whitelist": "none",
-}
+# These hold their own audio. Playlists and scripts (hls, concat, dash) would open what they name.
+CONTAINERS = "wav,w64,aiff,caf,au,flac,mp3,aac,ogg,mov,matroska,amr,asf"
+MP4_PACKET_COUNT = re.compile(rb"(?s)(?:stsz|stz2)\0{4}.{4}(.{4})")
+# Before version 19, PyAV has to be told not to refuse a file whose tags are not UTF-8.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 ADVICE = "Send the bytes of a WAV, MP3, FLAC, Ogg, M4A or WebM file."
+UNREADABLE = f"The recording is not audio that can be read, is damaged, or has over {MAX_STREAMS} tracks. {ADVICE}"
 
 
 def read_clip(data: bytes, sample_rate: int) -> np.ndarray:
@@ -33,21 +41,20 @@ def read_clip(data: bytes, sample_rate: int) -> np.ndarray:
     return samples if own_rate == sample_rate else soxr.resample(samples, own_rate, sample_rate)
 
 
-# Before version 19, PyAV has to be told not to refuse a file whose tags are not UTF-8.
-ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-
-
 def decode_clip(data: bytes, max_seconds: float = 60.0) -> tuple[np.ndarray, int]:
     """A recording as mono float32 with its own rate. Channels are averaged and no gain is applied."""
     if not data:
         raise InvalidRequest(f"The recording is empty. {ADVICE}")
+    if _swells(data, max_seconds):
+        raise InvalidRequest(UNREADABLE)
+    file = _Rationed(data, MAX_EFFORT * max(1, max_seconds / 60))
     try:
-        with av.open(io.BytesIO(data), "r", container_options=SELF_CONTAINED, **ANY_TAGS) as container:
-            samples, rate = _gather(_frames(container), max_seconds)
+        with av.open(file, "r", container_options=_restrictions(), **ANY_TAGS) as container:
+            samples, rate = _gather(_frames(container, file), max_seconds)
     except InvalidRequest:
         raise
     except (av.FFmpegError, OSError, ValueError) as error:
-        raise InvalidRequest(f"The recording is not audio that can be read, or it is damaged. {ADVICE}") from error
+        raise InvalidRequest(UNREADABLE) from error
 
     if len(samples) < MIN_SECONDS * rate:
         raise InvalidRequest(f"The recording is too short: {len(samples) / rate:.2f} s, of at least {MIN_SECONDS} s.")
@@ -58,11 +65,50 @@ def decode_clip(data: bytes, max_seconds: float = 60.0) -> tuple[np.ndarray, int
     return samples, rate
 
 
-def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+def _swells(data: bytes, max_seconds: float) -> bool:
+    """Whether a small MP4 header would take gigabytes to open: it is compressed, or claims millions of packets."""
+    packets = sum(int.from_bytes(found[1]) for found in MP4_PACKET_COUNT.finditer(data))
+    return b"dcomzlib" in data or packets > min(4 * len(data), max_seconds * MAX_RATE)
+
+
+class _Rationed(io.BytesIO):
+    """A file that ends when its reader has used up some CPU time, as junk or a flood of tiny frames makes it do."""
+
+    def __init__(self, data: bytes, seconds: float) -> None:
+        super().__init__(data)
+        self._deadline = time.thread_time() + seconds
+
+    @property
+    def spent(self) -> bool:
+        return time.thread_time() > self._deadline
+
+    def read(self, size: int | None = -1) -> bytes:
+        return b"" if self.spent else super().read(size)
+
+
+@cache
+def _restrictions() -> dict[str, str]:
+    decoders = []  # without a list, FFmpeg decodes every picture in a file just to describe it
+    for name in av.codecs_available:
+        with suppress(ValueError):
+            decoders += [name] if av.Codec(name, "r").type == "audio" else []
+    return {
+        "format_whitelist": CONTAINERS,
+        "protocol_whitelist": "none",
+        "codec_whitelist": ",".join(decoders),
+        "max_streams": str(MAX_STREAMS + 1),  # Matroska drops further tracks without an error
+    }
+
+
+def _frames(container: av.container.InputContainer, file: _Rationed) -> Iterator[av.AudioFrame]:
+    if len(container.streams) > MAX_STREAMS:
+        raise InvalidRequest(UNREADABLE)
     if not container.streams.audio:
         raise InvalidRequest(f"The recording has no audio track. {ADVICE}")
     unreadable = 0
     for packet in container.demux(container.streams.audio[0]):
+        if file.spent:  # the last packet is an empty one, so a file that was ended early never passes
+            raise InvalidRequest(f"The recording is damaged or unusual: it takes too long to decode. {ADVICE}")
         try:
             yield from packet.decode()
         except av.InvalidDataError:
@@ -72,12 +118,14 @@ def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
 
 
 def _gather(frames: Iterator[av.AudioFrame], max_seconds: float) -> tuple[np.ndarray, int]:
-    to_float = av.AudioResampler(format="flt")  # changes neither rate nor channels: FFmpeg's downmix has a gain
+    to_float = av.AudioResampler("flt", **ONE_THREAD)  # it keeps the channels, since FFmpeg's downmix has a gain
     pieces, length, rate = [], 0, 0
     for frame in frames:
         rate = frame.sample_rate
         if not MIN_RATE <= rate <= MAX_RATE:
             raise InvalidRequest(f"The recording's rate is {rate} Hz. It must be from {MIN_RATE} to {MAX_RATE} Hz.")
+        if (count := frame.layout.nb_channels) > MAX_CHANNELS:
+            raise InvalidRequest(f"The recording has {count} channels, of at most {MAX_CHANNELS}. Mix it down.")
         length += frame.samples
         if length > max_seconds * rate:
             raise InvalidRequest(f"The recording is too long. Cut it to {max_seconds:g} s or less.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from typing import Any
 
 import av
 import numpy as np
@@ -12,6 +13,9 @@ from ..errors import InvalidRequest
 
 MIN_SPEED, MAX_SPEED = 0.25, 4.0
 NOTHING = np.zeros(0, np.float32)
+# Each of FFmpeg's filter graphs starts a thread per core, which audio has no use for, and recent versions of PyAV
+# leave the graph to the garbage collector. Older ones have no such setting.
+ONE_THREAD: dict[str, Any] = {"threads": 1} if hasattr(av.AudioResampler, "threads") else {}
 
 
 def audio_frame(samples: np.ndarray, sample_rate: int, position: int) -> av.AudioFrame:
@@ -47,6 +51,8 @@ class Tempo:
         # One atempo covers 0.5 to 2: it refuses less, and drops samples above.
         stages = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
         self._graph = graph = av.filter.Graph()
+        if hasattr(graph, "threads"):  # see ONE_THREAD
+            graph.threads = 1
         graph.link_nodes(
             graph.add_abuffer(sample_rate=sample_rate, format="flt", layout="mono", time_base=Fraction(1, sample_rate)),
             *(graph.add("atempo", repr(float(stage))) for stage in stages),

@@ -17,9 +17,12 @@ import numpy as np
 from loguru import logger
 
 from ..errors import InvalidRequest, unknown
+from ..files import write_file
 from .effects import Resampler, audio_frame
 
 UNKNOWN_SIZE = 0xFFFFFFFF  # Python's `wave` reads a header with this size, and refuses one with 0
+BLOCK = 2**18  # samples that are converted at a time, since each step makes a copy
+MAX_COVER_PIXELS = 6000 * 6000
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,15 @@ def encode(samples: np.ndarray, sample_rate: int, format: str) -> bytes:
     _lookup(format)
     file = io.BytesIO()
     writer = FileWriter(file, format, sample_rate)
-    writer.write(samples)
+    for start in range(0, len(samples), BLOCK):
+        writer.write(samples[start : start + BLOCK])
     writer.finish()
     return file.getvalue()
 
 
 def save(path: str | os.PathLike[str], samples: np.ndarray, sample_rate: int) -> None:
     """Write a file in the format that its extension names."""
-    Path(path).write_bytes(encode(samples, sample_rate, format_of(path)))
+    write_file(Path(path), encode(samples, sample_rate, format_of(path)))
 
 
 def format_of(path: str | os.PathLike[str], formats: Mapping[str, Format] = FORMATS) -> str:
@@ -175,6 +179,7 @@ class _Writer:
         self._container = av.open(file, "w", spec.muxer, container_options={"fflags": "+bitexact", **options})
         stream = self._container.add_stream(spec.codec, self._rate, dict(spec.codec_options), layout="mono")
         assert isinstance(stream, av.AudioStream)
+        stream.codec_context.thread_count = 1  # also of its filter graph: see `effects.ONE_THREAD`
         self._stream = stream
         self._container.metadata.update(tags or {})
         if cover:
@@ -192,13 +197,14 @@ class _Writer:
         self._container.close()
 
     def _attach(self, cover: bytes) -> None:
+        options = {"format_whitelist": "jpeg_pipe,png_pipe", "max_pixels": str(MAX_COVER_PIXELS)}
         try:
-            picture = av.open(io.BytesIO(cover), "r", container_options={"format_whitelist": "jpeg_pipe,png_pipe"})
+            picture = av.open(io.BytesIO(cover), "r", options=options)
         except av.FFmpegError:
             picture = None
         with picture or nullcontext():
             if picture is None or not picture.streams.video[0].width:
-                logger.warning("The cover is left out: it is not a JPEG or PNG picture that can be read.")
+                logger.warning("The cover is left out: it is too large, or not a JPEG or PNG picture that can be read.")
                 return
             packet = av.Packet(cover)
             packet.stream = self._container.add_stream_from_template(picture.streams.video[0])

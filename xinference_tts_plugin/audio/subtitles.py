@@ -12,7 +12,8 @@ _COLUMNS = 42
 # A line may break at a space or before a CJK character, which keeps its punctuation. Endless words are cut.
 _WORD = re.compile(r" ?(?:[^ ][^ \u3041-\u30ff\u3400-\u9fff]{0,41})")
 # SubRip has no escapes, so whatever a player would act on becomes a look-alike.
-_SRT_MARKUP = re.compile(r"<(?! )|(?<=--)>|[{}]|\\(?=[Nnh])")
+_SRT_MARKUP = re.compile(r"<(?=\S|[^<]*>)|(?<=--)>|[{}]|\\(?=[Nnh])")
+_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 _LOOK_ALIKES = {"<": "‹", ">": "›", "{": "｛", "}": "｝", "\\": "＼"}
 
 
@@ -47,7 +48,7 @@ SUBTITLES: dict[str, Callable[[Iterable[Cue]], str]] = {"srt": srt, "vtt": vtt}
 
 def _blocks(cues: Iterable[Cue], decimal: str) -> Iterator[tuple[str, str]]:
     for cue in cues:
-        if words := re.sub(r"[\s\x00-\x1f\x7f]+", " ", cue.source).strip():
+        if words := _UNPRINTABLE.sub(" ", cue.source).strip():
             yield f"{_clock(cue.start, decimal)} --> {_clock(cue.end, decimal)}", _wrap(words)
 
 

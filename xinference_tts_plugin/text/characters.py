@@ -7,6 +7,7 @@ UNSPACED = rf"[{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]"  
 SPACED = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
 
 _SAYABLE = regex.compile(r"[[\p{L}\p{N}]--\p{Default_Ignorable_Code_Point}]", regex.V1)
+_SURROGATE = regex.compile(r"\p{Cs}")
 
 
 def pattern(source: str) -> regex.Pattern[str]:
@@ -15,6 +16,11 @@ def pattern(source: str) -> regex.Pattern[str]:
 
 def has_words(text: str) -> bool:
     return _SAYABLE.search(text) is not None
+
+
+def well_formed(text: str) -> str:
+    """JSON can carry half an emoji, which UTF-8 cannot, and a NUL, at which C libraries stop reading."""
+    return _SURROGATE.sub("\ufffd", text).replace("\0", " ")
 
 
 def size(text: str) -> int:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from functools import cache
 
 import regex
+from loguru import logger
 
 from .characters import pattern
 
-logger = logging.getLogger(__name__)
-
 _DIGITS = str.maketrans("0123456789.", "零一二三四五六七八九点")
+_CODE_DIGITS = str.maketrans("0123456789", "零幺二三四五六七八九")
 _CLAUSE = pattern(r"[\p{Han}\p{Latin}\p{Sc}0-9 .,:/%°²³~+\-*×÷=<>]{1,200}")
 _DIGIT = pattern("[0-9]")
 _WORDS = pattern(r"\p{Han}|[A-Za-z]{5,}")  # shorter Latin words may be units
@@ -26,6 +25,9 @@ _RULES: list[tuple[regex.Pattern[str], str | Callable[[regex.Match[str]], str]]]
     (pattern(r"(?<![0-9.])(?:2(?=月|号|楼|年级)|(?<=月)2(?=日))"), "二"),
     (pattern(r"(?<![0-9.第])2(?=点)"), "两"),
     (pattern(r"(?<![0-9])[0-9]{1,3}(?:\.[0-9]+){2,}"), lambda m: m[0].translate(_DIGITS)),
+    # Thirteen digits or more are a round amount, or else the number of a card or an order.
+    (pattern(r"(?<![0-9.])([1-9][0-9]{4,7})0{8}(?![0-9.])"), r"\1亿"),
+    (pattern(r"(?<![0-9.])[0-9]{13,}"), lambda m: m[0].translate(_CODE_DIGITS)),
 ]
 
 

@@ -157,7 +157,7 @@ def _fraction(m: Match) -> str:
 def _bare(m: Match) -> str:
     counts = _PLURAL_NEXT.match(m.string, m.end()) and not _YEAR_BEFORE.match(m.string, m.start())
     words = _year(m[0]) if _YEAR.fullmatch(m[0]) and not counts else _number(m[0])
-    return " " * m.string[: m.start()][-1:].isalpha() + words + " " * m.string[m.end() :][:1].isalpha()
+    return " " * m.string[m.start() - 1 : m.start()].isalpha() + words + " " * m.string[m.end() : m.end() + 1].isalpha()
 
 
 # In order: each rule sees what those before it have left.

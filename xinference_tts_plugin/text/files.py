@@ -8,6 +8,7 @@ this works on a file of three words, and it knows when it cannot tell.
 from __future__ import annotations
 
 import codecs
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -18,14 +19,16 @@ from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
+import regex
 from charset_normalizer.constant import COMMON_CJK_CHARACTERS, FREQUENCIES
+from loguru import logger
 
-from xinference_tts_plugin.errors import InvalidRequest
+from ..errors import InvalidRequest
 
 MAX_TEXT_BYTES = 32 * 2**20
 
 _SAMPLE_BYTES = 16_384
-_CLEAR_LEAD = 4  # bits by which the best reading must beat the next
+_CLEAR_LEAD, _SURE_LEAD = 4, 16  # bits by which the best reading must beat the next: at all, and without a warning
 _UNUSUAL = 6  # the handicap, in bits, of encodings other than Windows-1252 and GBK
 _GIBBERISH = 15  # bits per character outside ASCII
 _FIX = "Save it as UTF-8, or name its encoding with --encoding"
@@ -71,7 +74,8 @@ _KANA = "".join(map(chr, [*range(0x3041, 0x3094), *range(0x30A1, 0x30F7), 0x30FC
 
 # Control characters, and the colour codes of text copied from a terminal.
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
-_LINE_END = re.compile(r"\r*\n|[\r\v\f\x85\u2028\u2029]")
+_LINE_END = re.compile(r"\r{1,3}\n|[\r\v\f\x85\u2028\u2029]")
+_PILE_OF_MARKS = regex.compile(r"\p{M}{30}(?=\p{M})")
 _FOREIGN_IN_WORD = re.compile(r"(?<=[A-Za-z])[^\W\x00-\u024f]|[^\W\x00-\u024f](?=[A-Za-z])")
 _SYMBOL_IN_WORD = re.compile(r"(?<=\w)[\xa1-\xac\xae-\xbf×÷‘“”„‚](?=\w)")
 _SPACED_HAN = re.compile(r"(?<=[\u4e00-\u9fff]) (?=[\u4e00-\u9fff])")
@@ -109,7 +113,8 @@ def decode_text(data: bytes, name: str, encoding: str | None = None) -> str:
     if "\0" in text:
         raise InvalidRequest(f"{name} holds zero bytes, so it is not {encoding} text. {_FIX}.")
     text = _CONTROL.sub("", _LINE_END.sub("\n", text)).replace("\ufeff", "").replace("\xa0", " ")
-    return unicodedata.normalize("NFC", text)
+    # NFC sorts a letter's marks in square time. Unicode's remedy is an invisible joiner after every thirty.
+    return unicodedata.normalize("NFC", _PILE_OF_MARKS.sub("\\g<0>\u034f", text))
 
 
 def _detect(data: bytes, name: str) -> str:
@@ -151,9 +156,11 @@ def _choose(readings: list[tuple[float, str, str]], name: str) -> str:
     if not readings:
         raise InvalidRequest(f"{name} is binary, or text in an encoding that cannot be recognised. {_FIX}.")
     bits, encoding, text = min(readings)
-    rivals = [reading for reading in readings if reading[2] != text and reading[0] < bits + _CLEAR_LEAD]
-    if rivals:
-        raise InvalidRequest(f"{name} is not UTF-8, and could be {encoding} or {min(rivals)[1]}. {_FIX}.")
+    rival_bits, rival, _ = min((other for other in readings if other[2] != text), default=(math.inf, "", ""))
+    if rival_bits < bits + _CLEAR_LEAD:
+        raise InvalidRequest(f"{name} is not UTF-8, and could be {encoding} or {rival}. {_FIX}.")
+    if rival_bits < bits + _SURE_LEAD:
+        logger.warning("{!r} is read as {}, but it could also be {}. {}.", name, encoding, rival, _FIX)
     return encoding
 
 

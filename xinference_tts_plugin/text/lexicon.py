@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import csv
 import json
+import unicodedata
 from collections.abc import Iterator, Mapping
 
-import regex
-
 from ..errors import InvalidRequest
-from .characters import SPACED, pattern
+from .characters import SPACED, pattern, well_formed
 
 MAX_ENTRIES = 20_000
 MAX_WORD = 100  # characters
 MAX_REPLACEMENT = 300
+MAX_WRITTEN = 4_000_000  # characters, as one string
+MAX_LINES = 5 * MAX_ENTRIES  # with comments and blank ones
 
 # Whole words where the script has words, single characters elsewhere.
 _TOKEN = pattern(rf"(?s)(?:{SPACED}|(?<=\d)[.,](?=\d))+|\s+|.")
+_JSON = pattern(r"""\s*(?:\{\s*["'}]|\[\s*["{\[\]])""")
 _HEADER = ("word", "replacement")
 
 
 def _key(token: str) -> str:
-    return " " if token.isspace() else token.replace("’", "'")
+    return " " if token.isspace() else unicodedata.normalize("NFC", token).replace("’", "'")
 
 
 class Lexicon:
@@ -38,8 +40,8 @@ class Lexicon:
         for word, replacement in mapping.items():
             if problem := _problem(word, replacement):
                 raise InvalidRequest(f"Invalid lexicon entry {repr(word)[:60]}: {problem}.")
-            tokens = [_key(token) for token in _TOKEN.findall(word.strip())]
-            self.entries["".join(tokens)] = replacement
+            tokens = [_key(token) for token in _TOKEN.findall(well_formed(word).strip())]
+            self.entries["".join(tokens)] = well_formed(replacement)
             self._lengths.setdefault(tokens[0].lower(), set()).add(len(tokens))
 
     @classmethod
@@ -48,9 +50,10 @@ class Lexicon:
         if isinstance(value, Lexicon):
             return value
         if isinstance(value, str):
+            if len(value) > MAX_WRITTEN:
+                raise InvalidRequest(f"The lexicon has {len(value):,} characters. Keep it to {MAX_WRITTEN:,}.")
             value = value.removeprefix("\ufeff")
-            is_json = regex.match(r'\s*(?:\{\s*["\'}]|\[\s*["{\[\]])', value)
-            value = _from_json(value) if is_json else dict(_from_lines(value))
+            value = _from_json(value) if _JSON.match(value) else dict(_from_lines(value))
         if not isinstance(value, Mapping):
             raise InvalidRequest(
                 f"A lexicon maps words to replacements, but this is of type {type(value).__name__}. "
@@ -95,7 +98,7 @@ class Lexicon:
 def _problem(word: object, replacement: object) -> str | None:
     if not isinstance(word, str) or not isinstance(replacement, str):
         return "the word and its replacement must both be strings"
-    if not 0 < len(word.strip()) <= MAX_WORD:
+    if not 0 < len(well_formed(word).strip()) <= MAX_WORD:
         return f"the word must have 1 to {MAX_WORD} characters"
     if len(replacement) > MAX_REPLACEMENT:
         return f"the replacement may have at most {MAX_REPLACEMENT} characters"
@@ -126,7 +129,9 @@ def _columns(line: str) -> list[str]:
 
 
 def _from_lines(text: str) -> Iterator[tuple[str, str]]:
-    for number, line in enumerate(text.splitlines(), 1):
+    if len(lines := text.splitlines()) > MAX_LINES:
+        raise InvalidRequest(f"The lexicon has {len(lines):,} lines. Keep it to {MAX_ENTRIES:,} entries.")
+    for number, line in enumerate(lines, 1):
         if not line.strip(" \t,;") or line.lstrip().startswith("#"):
             continue
         cells = _columns(line.strip(" "))

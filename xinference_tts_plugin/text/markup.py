@@ -10,10 +10,11 @@ from functools import lru_cache
 import regex
 
 from ..errors import InvalidRequest
-from .characters import pattern
+from .characters import pattern, well_formed
 from .reader import Reader
 
-MAX_PAUSE = 60.0  # seconds
+MAX_PAUSE, MAX_TOTAL_PAUSE = 60.0, 3600.0  # seconds
+MAX_VOICES = 100  # different ones in a text, each of which is prepared before it speaks
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,11 @@ class Markup:
         self._line_start = True
         self._line = "blank"  # or prose, item, or single: a heading, a table row or a line of code
         self._fenced = self._in_code = False
+        self._paused = 0.0
+        self._voices: set[Voice] = set()
 
     def read(self, pieces: Iterable[str]) -> Iterator[str | Mark]:
-        reader = Reader(pieces)
+        reader = Reader(map(well_formed, pieces))
         while character := reader.peek():
             if self._line_start:
                 yield from self._open_line(reader)
@@ -135,12 +138,23 @@ class Markup:
         if self._keep and not _PLAIN.match(character) and (kept := reader.accept(self._keep, closed=True)):
             return kept
         if character == "[" and (tag := _tag(reader)):
-            return tag
+            return self._counted(tag)
         if self._strip and character == "<" and reader.accept(_CONTROL, closed=True):
             return " "
         if self._strip and not self._fenced and (not self._in_code or character == "`"):
             return self._markdown(reader, character)
         return reader.take_ready(_PLAIN)
+
+    def _counted(self, tag: Pause | Voice) -> Pause | Voice:
+        if isinstance(tag, Pause):
+            self._paused += tag.seconds
+        else:
+            self._voices.add(tag)
+        if self._paused > MAX_TOTAL_PAUSE:
+            raise InvalidRequest(f"The text's pauses add up to over {MAX_TOTAL_PAUSE / 60:g} minutes. Split it.")
+        if len(self._voices) > MAX_VOICES:
+            raise InvalidRequest(f"The text's tags name over {MAX_VOICES} different voices. Split it.")
+        return tag
 
     def _markdown(self, reader: Reader, character: str) -> str | Mark:
         match character:

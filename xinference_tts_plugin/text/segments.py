@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import cast
 
-from ..errors import InvalidRequest
-from .characters import CJK, has_words, pattern, size
+from .characters import CJK, SPACED, has_words, pattern, size, well_formed
 from .lexicon import Lexicon
+from .limits import Growth, check_length
 from .markup import Break, Mark, Markup, Pause, Voice, any_of
 from .normalizing import ADDRESS, normalize
-from .splitting import Sentences, best_cut
+from .splitting import LONGEST, Sentences, best_cut
 
 __all__ = ["FLUSH", "Pause", "Segment", "TextSettings", "prepare", "segments", "voice_names", "warm_up"]
 
@@ -22,6 +22,9 @@ _WIDE = rf"[{CJK}\u3000-\u303f\uff00-\uffef]"
 _WRAPPED = pattern(rf"(?<={_WIDE})\n(?={_WIDE})")
 _ENDS_WIDE = pattern(rf"(?r){_WIDE}[”’]?$")
 _STYLE_TAG = pattern(r"</?\w+>")
+_WORD = pattern(rf"(?:{SPACED}|(?<=\d)[.,:](?=\d))+")
+_LONGEST_WORD = 30  # characters; anything longer may be cut in two
+_BLOCK = 2000  # characters
 
 
 @dataclass(frozen=True)
@@ -48,17 +51,31 @@ class TextSettings:
 def segments(text: str | Iterable[str], settings: TextSettings) -> Iterator[Segment | Pause]:
     """Yields each segment as soon as the text so far settles it, however that text is cut into pieces."""
     speaker = _Speaker(settings)
-    if isinstance(text, str) and not settings.normalize and size(text) <= settings.whole_bytes:
-        spoken = speaker.replaced(text)
-        fits = size(spoken) <= max(settings.whole_bytes, settings.max_bytes)
-        if fits and has_words(spoken) and not _tags(text, settings.keep):
-            yield Segment(text, spoken, starts_paragraph=True, verbatim=True)
-            return
+    if not isinstance(text, str):
+        return _segments(text, settings, speaker)
+    if settings.lexicon:  # what is sure to be refused is refused now, before any of it is spoken
+        growth = Growth()
+        for block in (text[start : start + _BLOCK] for start in range(0, len(text), _BLOCK)):
+            growth.count(block, speaker.replaced(block))
+    verbatim = _verbatim(text, settings, speaker)
+    return iter([verbatim]) if verbatim else _segments([text], settings, speaker)
+
+
+def _verbatim(text: str, settings: TextSettings, speaker: _Speaker) -> Segment | None:
+    if settings.normalize or size(text) > settings.whole_bytes or _tags(text, settings.keep):
+        return None
+    source = well_formed(text)
+    spoken = speaker.replaced(source)
+    fits = size(spoken) <= max(settings.whole_bytes, settings.max_bytes)
+    return Segment(source, spoken, starts_paragraph=True, verbatim=True) if fits and has_words(spoken) else None
+
+
+def _segments(pieces: Iterable[str], settings: TextSettings, speaker: _Speaker) -> Iterator[Segment | Pause]:
     sentences = Sentences(settings.language, speaker.spans, settings.short_start)
     voice, starts_paragraph, eager = None, True, settings.short_start
-    for is_text, run in groupby(_read([text] if isinstance(text, str) else text, settings), _is_text):
+    for is_text, run in groupby(_read(pieces, settings), _is_text):
         if is_text:
-            parts = (part for found in sentences.read(cast("Iterator[str]", run)) for part in speaker.fit(*found))
+            parts = (part for found in sentences.read(cast("Iterator[str]", run)) for part in speaker.say(*found))
             for part in _merged(parts, settings, eager):
                 yield replace(part, source=_tidy(part.source), voice=voice, starts_paragraph=starts_paragraph)
                 starts_paragraph = eager = False
@@ -79,7 +96,8 @@ def prepare(text: str, language: str | None = None, keep: Iterable[str] = ()) ->
 
 
 def voice_names(text: str, keep: Iterable[str] = ()) -> list[str]:
-    """The names in `[voice NAME]` tags, each once. Raises InvalidRequest for a bad `[pause ...]`."""
+    """The names in `[voice NAME]` tags, each once. Raises InvalidRequest for a text or a tag past its limit."""
+    check_length(len(text))
     return list(dict.fromkeys(tag.name for tag in _tags(text, keep) if isinstance(tag, Voice)))
 
 
@@ -89,26 +107,18 @@ def warm_up() -> None:
 
 
 def _tags(text: str, keep: Iterable[str]) -> list[Pause | Voice]:
-    return (
-        [item for item in Markup(tuple(keep), strip=False).read([text]) if isinstance(item, Pause | Voice)]
-        if "[" in text
-        else []
-    )
+    if "[" not in text:
+        return []
+    return [item for item in Markup(tuple(keep), strip=False).read([text]) if isinstance(item, Pause | Voice)]
 
 
 def _is_text(item: object) -> bool:
     return isinstance(item, str)
 
 
-def _is_flush(piece: object) -> bool:
-    if not isinstance(piece, str):
-        raise InvalidRequest(f"Each piece of text must be a string, not {type(piece).__name__}.")
-    return piece == FLUSH
-
-
 def _read(pieces: Iterable[str], settings: TextSettings) -> Iterator[str | Mark]:
-    markup = Markup(tuple(settings.keep), strip=settings.normalize)
-    for is_flush, run in groupby(pieces, _is_flush):
+    markup = Markup(settings.keep, strip=settings.normalize)
+    for is_flush, run in groupby(pieces, lambda piece: piece == FLUSH):
         yield from [Break(paragraph=False)] if is_flush else markup.read(run)
 
 
@@ -127,7 +137,8 @@ def _merged(parts: Iterable[Segment], settings: TextSettings, eager: bool) -> It
             else:
                 yield held
         held = part if part.spoken else None
-        if held and (eager or size(held.spoken) >= settings.min_bytes):
+        # A source grows without its `spoken` where only signs and emoji follow.
+        if held and (eager or size(held.spoken) >= settings.min_bytes or len(held.source) > LONGEST):
             yield held
             held, eager = None, False
     if held:
@@ -139,7 +150,8 @@ class _Speaker:
 
     def __init__(self, settings: TextSettings) -> None:
         self._settings = settings
-        self._keep = any_of(tuple(settings.keep))
+        self._keep = any_of(settings.keep)
+        self._growth = Growth()
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if self._settings.keep:
@@ -152,20 +164,26 @@ class _Speaker:
             return text
         return "".join(part if index % 2 else lexicon.apply(part) for index, part in enumerate(self._keep.split(text)))
 
-    def fit(self, source: str, language: str) -> Iterator[Segment]:
+    def say(self, sentence: str, language: str) -> Iterator[Segment]:
         """The sentence in parts of at most `max_bytes`. A part with nothing to say has an empty `spoken`."""
-        # Reading numbers is the slow step, so a sentence that is far too long as written is halved first.
-        if size(source) > 2 * self._settings.max_bytes and (halves := self._halves(source, len(source) // 2)):
-            yield from (part for half in halves for part in self.fit(half, language))
+        for part in self._fit(sentence, language):
+            self._growth.count(part.source, part.spoken)
+            yield part
+
+    def _fit(self, source: str, language: str) -> Iterator[Segment]:
+        words = self.replaced(_tidy(source))
+        # Reading numbers is the slow step, so a sentence that is far too long before it is halved first.
+        if size(words) > 2 * self._settings.max_bytes and (halves := self._halves(source, len(source) // 2)):
+            yield from (part for half in halves for part in self._fit(half, language))
             return
-        spoken = self._spoken(source, language)
+        spoken = self._spoken(words, language)
         if (count := -(-size(spoken) // self._settings.max_bytes)) <= 1:
             yield Segment(source, spoken)
             return
         # Aim a little past an even share, so that the last part is no stub.
         room = int(len(source) * min(1.3 / count, self._settings.max_bytes / size(spoken)))
         if halves := self._halves(source, room):
-            yield from (part for half in halves for part in self.fit(half, language))
+            yield from (part for half in halves for part in self._fit(half, language))
             return
         while spoken:  # one written word, such as an address, takes several segments to say
             room = max(1, len(spoken.encode()[: self._settings.max_bytes].decode(errors="ignore")))
@@ -179,10 +197,11 @@ class _Speaker:
         return (source[:cut], source[cut:]) if source[cut:].strip() else None
 
     def _whole(self, text: str) -> list[tuple[int, int]]:
-        return [*self.spans(text), *(found.span() for found in ADDRESS.finditer(text))]
+        words = (word for word in _WORD.finditer(text) if len(word[0]) <= _LONGEST_WORD)
+        return [*self.spans(text), *(found.span() for found in chain(ADDRESS.finditer(text), words))]
 
-    def _spoken(self, source: str, language: str) -> str:
-        parts = self._keep.split(self.replaced(_tidy(source).encode(errors="replace").decode()))
+    def _spoken(self, words: str, language: str) -> str:
+        parts = self._keep.split(words)
         if self._settings.normalize:
             parts[::2] = [
                 " " * part.startswith(" ") + normalize(part, language) + " " * part.endswith(" ") for part in parts[::2]
