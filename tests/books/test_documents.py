@@ -1,14 +1,9 @@
-import html
-import io
 import textwrap
-import zipfile
 
 import pytest
 
-from xinference_tts_plugin.books.documents import Chapter, read_document
-from xinference_tts_plugin.books.epub import MAX_EXPANDED_BYTES
+from xinference_tts_plugin.books import Chapter, documents, markdown, open_document, read_document
 from xinference_tts_plugin.errors import InvalidRequest
-from xinference_tts_plugin.text.markup import Markup, Pause, Voice
 
 PROSE = [
     "The ferry left at dawn, and nobody on the quay thought to count the passengers. A well-known painter "
@@ -77,6 +72,14 @@ def test_chapters_of_plain_text():
     assert titles(text) == ["x", "Prologue", "Chapter 3", "CHAPTER IV. Rain", "第三章 雨"]
 
 
+def test_a_quotation_keeps_its_lines_and_starts_no_chapter():
+    quotation = "> # Not a chapter\n>\n> > Nested words that go on for a good while and then\nrun over."
+    assert chapters(f"# One\n{quotation}\n# Two\n\nEnd.", "b.md") == [
+        Chapter("One", f"# One\n\n{quotation}"),
+        Chapter("Two", "# Two\n\nEnd."),
+    ]
+
+
 def test_markdown():
     body = "# Book\n\n## *One*\n\nText.\n\n```\n## code\n\n## more\n```\n\n### Detail\n\n- a\n- b\n\nTwo\n---\n\nEnd."
     assert titles(body, "b.md") == ["One", "Two"]
@@ -85,81 +88,28 @@ def test_markdown():
     assert "\n\n".join(chapter.text for chapter in document.chapters) == body
 
 
-def epub(pages, contents=(), version=3, extra=None):
-    links = "".join(f'<li><a href="{href}">{title}</a></li>' for href, title in contents)
-    points = "".join(
-        f'<navPoint><navLabel><text>{title}</text></navLabel><content src="{href}"/></navPoint>'
-        for href, title in contents
-    )
-    kind = 'properties="nav"' if version == 3 else 'media-type="application/x-dtbncx+xml"'
-    items = "".join(f'<item id="{name}" href="{name}"/>' for name in pages)
-    spine = "".join(f'<itemref idref="{name}"/>' for name in pages)
-    files = {
-        "META-INF/container.xml": '<container><rootfile full-path="OPS/book.opf"/></container>',
-        "OPS/book.opf": '<package xmlns="urn:opf" xmlns:dc="urn:dc"><dc:title>Sea</dc:title><dc:creator>A</dc:creator>'
-        f'<dc:language>en</dc:language><item id="toc" href="toc" {kind}/>{items}{spine}'
-        '<item id="c" href="c.png" media-type="image/png" properties="cover-image"/></package>',
-        "OPS/toc": f'<nav epub:type="toc"><ol>{links}</ol></nav>' if version == 3 else f"<ncx>{points}</ncx>",
-        "OPS/c.png": "picture",
-        **{
-            f"OPS/{name}": f"<html><head><title>T</title></head><body>{body}</body></html>"
-            for name, body in pages.items()
-        },
-    }
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (files | (extra or {})).items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
+@pytest.mark.parametrize(
+    ("text", "name", "cause"),
+    [
+        ("a\n" * 101, "x.txt", "100 lines"),
+        ("Chapter 1\nWords.\n" * 11, "x.txt", "10 chapters"),
+        ("- - - - - a\n\n" * 9, "x.md", "50 blocks"),
+        ("|a" * 30 + "\n" + "|-" * 30 + "\nb", "x.md", "50 blocks"),
+        ('---\ntitle: "\\UFFFFFFFF"\n---\nWords.', "x.md", "not valid YAML"),
+        ("", "\x1b[2Jx.txt", r"^\[2Jx.txt has no text"),
+    ],
+)
+def test_a_text_past_a_limit_or_beyond_repair_is_refused(monkeypatch, text, name, cause):
+    monkeypatch.setattr(documents, "MAX_LINES", 100)
+    monkeypatch.setattr(documents, "MAX_CHAPTERS", 10)
+    monkeypatch.setattr(markdown, "MAX_BLOCKS", 50)
+    with pytest.raises(InvalidRequest, match=cause):
+        chapters(text, name)
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_epub_chapters_follow_the_contents(version):
-    pages = {
-        "a": '<h1>One</h1><p>First\n  words.</p><h1><a id="two"/>Two</h1><p>Second.</p>',
-        "b": "<p>More<br/>of it.</p>",
-    }
-    document = read_document(epub(pages, [("a", "I"), ("a#two", "II")], version), "b.epub")
-    assert (document.title, document.author, document.language, document.cover) == ("Sea", "A", "en", b"picture")
-    assert document.chapters == [Chapter("I", "One\n\nFirst words."), Chapter("II", "Two\n\nSecond.\n\nMore\nof it.")]
-
-
-def test_epub_without_contents_follows_headings():
-    found = read_document(epub({"a": "<h2>One</h2>a<h2>Two</h2>b", "b": "<h1>Three</h1>c"}), "b.epub").chapters
-    assert [chapter.title for chapter in found] == ["One", "Two", "Three"]
-
-
-def test_epub_furniture_is_not_read():
-    body = (
-        '<nav>Home</nav><script>a()</script><style>p{}</style><p>Rain<a epub:type="noteref" href="#n">1</a> '
-        'fell<sup><a href="#n">2</a></sup><a href="#n">[3]</a> <span epub:type="pagebreak">12</span>on '
-        "<ruby>東<rp>(</rp><rt>とう</rt><rp>)</rp></ruby>\n&amp; <b>t</b>own.</p>"
-    )
-    assert read_document(epub({"a": body}), "b.epub").chapters[0].text == "Rain fell on 東 & town."
-
-
-@pytest.mark.parametrize("text", ["# 1 of *them* is `x`", "1984. A year", "- [a](b) <i> _c_ &lt; \\"])
-def test_epub_text_is_not_taken_for_markdown(text):
-    escaped = read_document(epub({"a": f"<p>{html.escape(text)}</p>"}), "b.epub").chapters[0].text
-    assert "".join(Markup().read([escaped])) == text
-
-
-def test_tags_work_in_an_epub():
-    text = read_document(epub({"a": "<p>[pause 1s][voice old_man]</p>"}), "b.epub").chapters[0].text
-    assert list(Markup().read([text])) == [Pause(1), Voice("old_man")]
-
-
-def test_bad_epubs_are_refused_with_the_cause():
-    page = {"a": "<p>Words.</p>"}
-    lock = '<encryption><CipherReference URI="OPS/%s"/></encryption>'
-    for data, cause in [
-        (epub(page)[:-40], "not a complete ZIP"),
-        (epub({"a": "<img/>"}), "no text"),
-        (epub(page, extra={"META-INF/encryption.xml": lock % "a"}), "DRM"),
-        (epub(page, extra={"OPS/a": b" " * MAX_EXPANDED_BYTES}), "expands past"),
-        (epub(page, extra={"OPS/book.opf": '<!DOCTYPE p [<!ENTITY a "b">]><p>&a;</p>'}), "entities"),
-        (epub({"../../outside": "Words."}), "missing"),
-    ]:
-        with pytest.raises(InvalidRequest, match=cause):
-            read_document(data, "b.epub")
-    assert read_document(epub(page, extra={"META-INF/encryption.xml": lock % "font.otf"}), "b.epub").chapters
+@pytest.mark.parametrize("name", ["x.txt", "x.epub"])
+def test_a_huge_file_is_refused_without_being_read(tmp_path, name):
+    with (path := tmp_path / name).open("wb") as file:
+        file.truncate(2**40)  # a hole, which takes no room
+    with pytest.raises(InvalidRequest, match="over the limit"):
+        open_document(path)

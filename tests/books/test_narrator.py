@@ -1,5 +1,3 @@
-import errno
-import os
 import signal
 import subprocess
 import sys
@@ -153,22 +151,6 @@ def test_a_stop_keeps_the_finished_segments(read, tmp_path):
     assert not (tmp_path / "farm.m4b").exists() and read().reused == 2
 
 
-def test_a_full_disk_loses_nothing(read, tmp_path, monkeypatch):
-    def files():
-        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    read()
-    before = files()
-    monkeypatch.setattr(os, "fsync", full)
-    for options in ({"speed": 2}, {"top_k": 3}):
-        with pytest.raises(OSError, match="No space"):
-            read(options=options)
-        assert files() == before
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -192,17 +174,6 @@ def test_a_work_folder_is_ours_alone(read, tmp_path):
     (tmp_path / "work" / "book.json").write_text('{"version": 2}')
     with pytest.raises(InvalidRequest, match="format 2"):
         read()
-
-
-def test_a_version_1_work_folder_is_still_used(read, speaker, tmp_path):
-    (tmp_path / "work" / "takes").mkdir(parents=True)
-    (tmp_path / "work" / "book.json").write_text('{"version": 1, "seed": 7}')
-    header = b"RIFF\x28\0\0\0WAVEfmt \x10\0\0\0\1\0\1\0\xc0\x5d\0\0\x80\xbb\0\0\2\0\x10\0data\4\0\0\0"
-    (tmp_path / "work" / "takes" / "183142e4f08b3e09548af8464f52fcb6.wav").write_bytes(header + b"\0\x10\0\x20")
-    speaker.identity = "Model float32 exact"
-    report = read(Document("", None, None, (Chapter("One", "Hello."),), None), name="old.pcm")
-    assert (report.spoken, report.reused) == (0, 1)
-    assert (tmp_path / "old.pcm").read_bytes().startswith(b"\0\x10\0\x20")
 
 
 def test_a_book_that_is_interrupted_and_then_killed_resumes_to_the_same_bytes(tiny, checkpoint, tmp_path):

@@ -1,7 +1,7 @@
 """A whole document read aloud, resumably, in this process or through a server. Importing this loads no PyTorch."""
 
 from .assembly import Output
-from .documents import Chapter, Document, read_document
+from .documents import Chapter, Document, open_document, read_document
 from .narrator import Report, narrate
 from .progress import Progress, Stopped
 from .speakers import LocalSpeaker, ServerSpeaker, Speaker
@@ -17,5 +17,6 @@ __all__ = [
     "Speaker",
     "Stopped",
     "narrate",
+    "open_document",
     "read_document",
 ]

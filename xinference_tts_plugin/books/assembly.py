@@ -12,7 +12,8 @@ from ..audio.encoding import FILE_FORMATS, ChapterMark, FileWriter, format_of
 from ..audio.mixing import AudioOptions, Mixer
 from ..audio.subtitles import SUBTITLES
 from ..errors import InvalidRequest, unknown
-from ..files import replacing
+from ..files import replacing, write_file
+from ..labels import shortened
 from .documents import Document
 from .progress import Meter
 from .script import ChapterScript, Line
@@ -20,6 +21,7 @@ from .workfolder import WorkFolder
 
 CHAPTER_PAUSE = 1.5  # seconds, at normal speed
 NAME_BYTES = 120
+TAG_CHARACTERS = 500  # an M4B stores a chapter title's length in 16 bits
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,21 @@ class Assembly:
         if not output.per_chapter:
             self._write_file(output.path, chapters, tags | {"title": document.title}, document.cover)
             return
-        output.folder.mkdir(exist_ok=True)
         digits = max(2, len(str(len(chapters))))
-        for number, chapter in enumerate(chapters, 1):
-            name = f"{number:0{digits}} {_file_name(chapter.title)}".strip() + output.path.suffix
-            track = {"title": chapter.title, "track": f"{number}/{len(chapters)}"}
-            self._write_file(output.folder / name, [chapter], tags | track, document.cover)
-        self._work.replace_chapter_files(output.folder, [file.name for file in self.files])
+        paths = [
+            output.folder / (f"{number:0{digits}} {_file_name(chapter.title)}".strip() + output.path.suffix)
+            for number, chapter in enumerate(chapters, 1)
+        ]
+        output.folder.mkdir(exist_ok=True)
+        names = [file.name for path in paths for file in self._files_of(path)]
+        with self._work.replacing_chapter_files(output.folder, names):
+            for number, (path, chapter) in enumerate(zip(paths, chapters, strict=True), 1):
+                track = {"title": chapter.title, "track": f"{number}/{len(chapters)}"}
+                self._write_file(path, [chapter], tags | track, document.cover)
+
+    def _files_of(self, path: Path) -> list[Path]:
+        """An audio file, and its subtitles if there are any."""
+        return [path, path.with_suffix(f".{self._output.subtitles}")] if self._output.subtitles else [path]
 
     def _write_file(
         self, path: Path, chapters: Sequence[ChapterScript], tags: Mapping[str, str | None], cover: bytes | None
@@ -85,7 +95,7 @@ class Assembly:
         mixer = Mixer(self._work.read(chapters[0].lines[0].key)[1], self._options)
         format, cues, marks = format_of(path, FILE_FORMATS), list[Cue](), []
         with replacing(path) as file:
-            known = {name: tag for name, tag in tags.items() if tag}
+            known = {name: shortened(tag, TAG_CHARACTERS) for name, tag in tags.items() if tag}
             writer = FileWriter(file, format, mixer.sample_rate, known, cover)
             for chapter in chapters:
                 start = mixer.seconds
@@ -95,14 +105,13 @@ class Assembly:
                     else:
                         writer.write(mixer.pause(part.seconds))
                 writer.write(mixer.pause(CHAPTER_PAUSE / self._options.speed))
-                marks.append(ChapterMark(chapter.title, start, mixer.seconds))
+                marks.append(ChapterMark(shortened(chapter.title, TAG_CHARACTERS), start, mixer.seconds))
             writer.finish(marks if format == "m4b" else ())
-        self.files.append(path)
+            if kind := self._output.subtitles:
+                file.flush()  # neither file is replaced unless there is room for both
+                write_file(self._files_of(path)[1], SUBTITLES[kind](cues).encode())
+        self.files += self._files_of(path)
         self.seconds += mixer.seconds
-        if kind := self._output.subtitles:
-            self.files.append(path.with_suffix(f".{kind}"))
-            with replacing(self.files[-1]) as file:
-                file.write(SUBTITLES[kind](cues).encode())
 
     def _write_line(self, line: Line, mixer: Mixer, writer: FileWriter, path: Path) -> Cue:
         writer.write(mixer.gap(line.segment.starts_paragraph))
@@ -116,6 +125,6 @@ class Assembly:
 
 
 def _file_name(title: str) -> str:
-    """What every file system takes of a title."""
-    words = re.sub(r'[\x00-\x1f<>:"/\\|?*]', " ", title).split()
+    """What every file system takes of a title. The number before it keeps it from naming a device on Windows."""
+    words = re.sub(r'[<>:"/\\|?*]', " ", shortened(title, TAG_CHARACTERS)).split()
     return " ".join(words).encode()[:NAME_BYTES].decode(errors="ignore").strip(" .")

@@ -12,6 +12,7 @@ SENTENCE_END = re.compile(r"[.!?…。！？][\s\"'”’»」』）)*_]{0,4}$")
 _WRAP_COLUMNS = range(30, 161)
 _ITEM = re.compile(r"\s*(?:[-*+•]\s|\d{1,3}[.)]\s|\d{1,3}、|[>|]|#{1,6}\s|\[voice\s|[-=*_]{3,}\s*$)")
 _CLOSED = re.compile(r"\s*(?:\||#{1,6}\s|[-=*_]{3,}\s*$)")
+_WORD = re.compile(r"\w+(?:-\w+){0,20}")
 _FIRST_WORD = re.compile(rf"[^\s{CJK}]+|.")
 
 
@@ -27,7 +28,7 @@ class Layout:
         unfinished = sum(not SENTENCE_END.search(line) for line in full)
         self._wrapped = self._columns in _WRAP_COLUMNS and 3 * unfinished >= len(full)
         self._spaced = sum(bool(SENTENCE_END.search(block[-1])) for block in blocks) > max(1, len(inner) / 30)
-        self._words = set(re.findall(r"\w+(?:-\w+)*", text.lower()))
+        self._words = {word[0] for word in _WORD.finditer(text.lower())}
         splits = [head + tail for head, tail in re.findall(r"\b(\w+)-\n *(\w+)", text.lower())]
         self._hyphenated = 3 * sum(word in self._words for word in splits) > len(splits)
 

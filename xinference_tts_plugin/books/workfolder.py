@@ -1,6 +1,6 @@
 """What a book keeps between runs.
 
-book.json                            the format's version, the book's seed and the chapter files last written
+book.json                            the format's version, the book's seed and the chapter files that it wrote
 takes/KEY.wav                        a finished segment, as 16-bit PCM at the model's rate
 takes/KEY.ATTEMPT.PROBLEM.wav        one that was runaway or silent, which serves until a later attempt succeeds
 """
@@ -12,6 +12,8 @@ import json
 import re
 import secrets
 import wave
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +21,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from ..errors import InvalidRequest, SynthesisFailed
-from ..files import replacing
+from ..files import PARTIAL, partial_of, write_file
 
 VERSION = 1
 TAKE = re.compile(r"(\w+)(?:\.(\d+)\.(\w+))?\.wav")
@@ -71,11 +73,8 @@ class WorkFolder:
         if _decode(wav) is None:
             raise SynthesisFailed("A segment came back as something other than a whole, mono, 16-bit WAV file.")
         path = self.path / "takes" / (f"{key}.{attempt}.{problem}.wav" if problem else f"{key}.wav")
-        with replacing(path) as file:
-            file.write(wav)
-        if earlier := self._takes.get(key):
-            earlier.path.unlink()
-        self._takes[key] = Take(path, attempt, problem)
+        write_file(path, wav)
+        self._keep(key, Take(path, attempt, problem))
 
     def read(self, key: str) -> tuple[np.ndarray, int]:
         """A take's samples and their rate."""
@@ -85,13 +84,19 @@ class WorkFolder:
             raise SynthesisFailed(f"{path} was damaged and has been removed. Run again to speak that segment anew.")
         return decoded
 
-    def replace_chapter_files(self, folder: Path, names: list[str]) -> None:
-        """Remove those that an earlier run wrote here, for chapters that have since been renamed or cut."""
-        written = self._manifest.get("chapter_files", {})
-        label = f"{folder.resolve()}"
-        for name in set(written.get(label, ())) - set(names):
-            if Path(name).suffix in {Path(kept).suffix for kept in names}:
-                (folder / Path(name).name).unlink(missing_ok=True)
+    @contextmanager
+    def replacing_chapter_files(self, folder: Path, names: list[str]) -> Iterator[None]:
+        """Once these are written, remove what earlier runs wrote or began here for chapters since renamed or cut."""
+        written, label = self._manifest.get("chapter_files", {}), f"{folder.resolve()}"
+        stale = set(written.get(label, ())) - set(names)
+        self._update(chapter_files={**written, label: [*stale, *names]})
+        yield
+        suffixes = {Path(name).suffix for name in names}
+        kept = {(folder / name).stat().st_ino for name in names} - {0}  # where case is ignored, two names are one file
+        for path in (folder / Path(name).name for name in stale):
+            partial_of(path).unlink(missing_ok=True)
+            if path.suffix in suffixes and path.exists() and path.stat().st_ino not in kept:
+                path.unlink()
         self._update(chapter_files={**written, label: names})
 
     def _open(self) -> None:
@@ -105,16 +110,22 @@ class WorkFolder:
             raise InvalidRequest(f"{self._manifest_path} is damaged. Delete the folder to start again.") from None
         if version != VERSION:
             raise InvalidRequest(f"{self.path} has format {version}, not {VERSION}. Upgrade, or name another folder.")
-        (self.path / "takes").mkdir(exist_ok=True)
-        names = filter(None, (TAKE.fullmatch(file.name) for file in (self.path / "takes").iterdir()))
+        (takes := self.path / "takes").mkdir(exist_ok=True)
+        for leftover in [*takes.glob(f".*{PARTIAL}"), partial_of(self._manifest_path)]:
+            leftover.unlink(missing_ok=True)
+        names = filter(None, (TAKE.fullmatch(file.name) for file in takes.iterdir()))
         # A kill may have left two takes of a segment: a sound one wins, and then the latest.
         for name in sorted(names, key=lambda name: (name[3] is None, int(name[2] or 0))):
-            self._takes[name[1]] = Take(self.path / "takes" / name[0], int(name[2] or 0), name[3])
+            self._keep(name[1], Take(takes / name[0], int(name[2] or 0), name[3]))
+
+    def _keep(self, key: str, take: Take) -> None:
+        if earlier := self._takes.get(key):
+            earlier.path.unlink()
+        self._takes[key] = take
 
     def _update(self, **fields: Any) -> None:
         self._manifest |= fields
-        with replacing(self._manifest_path) as file:
-            file.write(json.dumps(self._manifest).encode())
+        write_file(self._manifest_path, json.dumps(self._manifest).encode())
 
 
 def _decode(wav: bytes) -> tuple[np.ndarray, int] | None:

@@ -74,11 +74,13 @@ def book(
     if endpoint and (device, dtype, quantization, hub) != ("auto", "auto", "auto", None):
         raise InvalidRequest("With --endpoint, the server chooses --device, --dtype, --quantization and --hub.")
     source = Path(names[0])
-    document = books.read_document(source.read_bytes(), source.name, encoding)
+    document = books.open_document(source, encoding)
     options |= file_options(prompt_speech, lexicon, encoding)
     BookOptions.parse(options)
     path = output or Path(f"{source.stem}.m4b")
     target = books.Output(path, per_chapter, None if subtitles == "none" else subtitles)
+    if not per_chapter and source.resolve() in (path.resolve(), path.with_suffix(f".{subtitles}").resolve()):
+        raise InvalidRequest(f"The book would overwrite {source}. Name another --output.")
     work_folder = work_folder or path.with_suffix(".work")
 
     try:

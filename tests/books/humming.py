@@ -1,0 +1,32 @@
+"""A speaker with no model, for tests of all that surrounds one."""
+
+import zlib
+
+import numpy as np
+
+from tests.support.signals import wav_bytes
+from xinference_tts_plugin.remote import Reply
+
+RATE = 8000
+
+
+def pitch_of(text):
+    return 300 + zlib.crc32(text.encode()) % 2500
+
+
+class Hummer:
+    """Hums a note for each text, a millisecond for each character on top of 50."""
+
+    identity, tags, drifts = "Model float32 exact", (), False
+
+    def __init__(self):
+        self.asked, self.failing = {}, set()
+
+    def voice_content(self, name):
+        return "[{}, {}]"
+
+    def speak(self, text, options, stop):
+        self.asked[text] = options
+        time = np.arange((50 + len(text)) * RATE // 1000) / RATE
+        wav = wav_bytes(0.3 * np.sin(2 * np.pi * pitch_of(text) * time), RATE)
+        return Reply(wav, "runaway" if text in self.failing else None)

@@ -1,0 +1,142 @@
+import html
+import random
+from contextlib import suppress
+
+import pytest
+
+from tests.books.epubs import epub
+from xinference_tts_plugin.books import Chapter, container, documents, open_document, read_document, xhtml
+from xinference_tts_plugin.books import epub as epub_module
+from xinference_tts_plugin.errors import InvalidRequest
+from xinference_tts_plugin.text.markup import Markup, Pause, Voice
+
+PAGE = {"a": "<p>Words.</p>"}
+LOCK = '<encryption><CipherReference URI="OPS/%s"/></encryption>'
+
+
+def text_of(data):
+    return "\n\n".join(chapter.text for chapter in read_document(data, "b.epub").chapters)
+
+
+def package(spine):
+    return {"OPS/book.opf": f'<package><item id="a" href="a"/><item id="b" href="./A"/>{spine}</package>'}
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_epub_chapters_follow_the_contents(version):
+    pages = {
+        "a": '<h1>One</h1><p>First\n  words.</p><h1><a id="two"/>Two</h1><p>Second.</p>',
+        "b": "<p>More<br/>of it.</p>",
+    }
+    document = read_document(epub(pages, [("a", "I"), ("a#two", "II")], version), "b.epub")
+    assert (document.title, document.author, document.language, document.cover) == ("Sea", "A", "en", b"picture")
+    assert document.chapters == [Chapter("I", "One\n\nFirst words."), Chapter("II", "Two\n\nSecond.\n\nMore\nof it.")]
+
+
+def test_epub_without_contents_follows_headings():
+    found = read_document(epub({"a": "<h2>One</h2>a<h2>Two</h2>b", "b": "<h1>Three</h1>c"}), "b.epub").chapters
+    assert [chapter.title for chapter in found] == ["One", "Two", "Three"]
+
+
+def test_epub_furniture_is_not_read():
+    body = (
+        '<nav>Home</nav><script>a()</script><style>p{}</style><p>Rain<a epub:type="noteref" href="#n">1</a> '
+        'fell<sup><a href="#n">2</a></sup><a href="#n">[3]</a> <span epub:type="pagebreak">12</span>on '
+        "<ruby>東<rp>(</rp><rt>とう</rt><rp>)</rp></ruby>\n&amp; <b>t</b>own.</p>"
+    )
+    assert read_document(epub({"a": body}), "b.epub").chapters[0].text == "Rain fell on 東 & town."
+
+
+@pytest.mark.parametrize("text", ["# 1 of *them* is `x`", "1984. A year", "- [a](b) <i> _c_ &lt; \\"])
+def test_epub_text_is_not_taken_for_markdown(text):
+    escaped = read_document(epub({"a": f"<p>{html.escape(text)}</p>"}), "b.epub").chapters[0].text
+    assert "".join(Markup().read([escaped])) == text
+
+
+def test_tags_work_in_an_epub():
+    text = read_document(epub({"a": "<p>[pause 1s][voice old_man]</p>"}), "b.epub").chapters[0].text
+    assert list(Markup().read([text])) == [Pause(1), Voice("old_man")]
+
+
+def test_text_after_unclosed_tags_and_inline_pictures_is_kept():
+    picture = f'<img src="data:image/png;base64,{"AAAA" * xhtml.MAX_TAG_CHARACTERS}"/>'
+    assert text_of(epub({"a": f"<nav>{'<li>Home' * 100}</nav>{picture}<p>Cafe&#x301;.</p>"})) == "Café."
+
+
+def test_a_file_is_read_once_and_found_in_any_case_but_its_own_case_first():
+    spine = package('<itemref idref="a"/><itemref idref="b"/>' * 1000)
+    assert text_of(epub(PAGE, extra=spine)) == "Words."
+    assert text_of(epub(PAGE | {"A": "Others."}, extra=spine)) == "Words.\n\nOthers."
+
+
+def test_nothing_outside_the_archive_is_read(tmp_path):
+    (secret := tmp_path / "secret").write_text("Secret.")
+    (dtd := tmp_path / "book.dtd").write_text('<!ENTITY mdash "Secret.">')
+    for href in (secret, secret.as_uri(), f"../../../../..{secret}"):
+        opf = f'<package><item id="a" href="{href}"/><itemref idref="a"/></package>'
+        with pytest.raises(InvalidRequest, match="is missing"):
+            text_of(epub(PAGE, extra={"OPS/book.opf": opf}))
+    opf = f'<!DOCTYPE p SYSTEM "{dtd}"><p><title>A&mdash;B</title><item id="a" href="a"/><itemref idref="a"/></p>'
+    document = read_document(epub({"a": f'<iframe src="{secret}"/>Words.'}, extra={"OPS/book.opf": opf}), "b.epub")
+    assert document.chapters == [Chapter("A—B", "Words.")]
+
+
+def test_fonts_may_be_locked():
+    assert text_of(epub(PAGE, extra={"META-INF/encryption.xml": LOCK % "font.otf"})) == "Words."
+
+
+def test_a_huge_cover_is_left_out(monkeypatch):
+    monkeypatch.setattr(epub_module, "MAX_COVER_BYTES", 3)
+    assert read_document(epub(PAGE), "b.epub").cover is None
+
+
+def test_a_book_on_disk_is_known_by_its_first_bytes(tmp_path):
+    (path := tmp_path / "book.zip").write_bytes(epub(PAGE))
+    assert open_document(path).chapters == [Chapter("Sea", "Words.")]
+
+
+BAD = {
+    "not a complete ZIP": lambda: epub(PAGE)[:-40],
+    "no text": lambda: epub({"a": "<img/>"}),
+    "DRM": lambda: epub(PAGE, extra={"META-INF/encryption.xml": LOCK % "a"}),
+    "entities": lambda: epub(PAGE, extra={"OPS/book.opf": '<!DOCTYPE p [<!ENTITY a "b">]><p>&a;</p>'}),
+    "or attributes": lambda: epub(PAGE, extra={"OPS/book.opf": '<!DOCTYPE p [<!ATTLIST p a CDATA "b">]><p/>'}),
+    "nests more than": lambda: epub(PAGE, extra=package("<title>" * 100 + "</title>" * 100)),
+    "unknown encoding": lambda: epub(PAGE, extra={"OPS/a": '<?xml version="1.0" encoding="punycode"?>Words.-'}),
+    "never ends": lambda: epub({"a": "Words. " + "<!-- " * 10}),
+    "tag or a comment of more": lambda: epub({"a": f"<p {'a ' * xhtml.MAX_TAG_CHARACTERS}>Words."}),
+    "not valid XHTML": lambda: epub({"a": f"&#{'9' * 5000};"}),
+    "MB in 'OPS/book.opf'": lambda: epub(PAGE, extra=package(" " * container.MAX_XML_BYTES)),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_epub_is_refused_with_the_cause(cause):
+    with pytest.raises(InvalidRequest, match=cause):
+        text_of(BAD[cause]())
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "value", "cause"),
+    [
+        (container, "MAX_EPUB_BYTES", 1000, "MB for an EPUB"),
+        (container, "MAX_EXPANDED_BYTES", 2000, "expands past"),
+        (container, "MAX_MEMBERS", 20, "20 files"),
+        (container, "MAX_TAGS", 200, "200 tags"),
+        (documents, "MAX_CHAPTERS", 19, "19 chapters"),
+    ],
+)
+def test_limits_count_the_whole_book(monkeypatch, module, limit, value, cause):
+    data = epub({str(number): "<p>Words.</p>" for number in range(20)})
+    monkeypatch.setattr(module, limit, value)
+    with pytest.raises(InvalidRequest, match=cause):
+        text_of(data)
+
+
+def test_any_damage_gives_one_of_our_errors():
+    draw, whole = random.Random(0), epub(PAGE)
+    for _ in range(500):
+        data = bytearray(whole)
+        data[draw.randrange(len(data))] = draw.randrange(256)
+        with suppress(InvalidRequest):
+            assert text_of(bytes(data)) == "Words."

@@ -1,0 +1,120 @@
+"""The metadata and the chapters of a Markdown file."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+import yaml
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
+
+from ..errors import InvalidRequest
+from .paragraphs import Layout
+from .plaintext import heading_label, plain_chapters
+
+MAX_BLOCKS = 200_000  # paragraphs, headings, lists, their items and the cells of tables
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(\w[\w-]*:.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+
+
+class _Tokens(list[Token]):
+    """Stops the parser at the limit. A token takes 400 bytes, and two bytes of text can make three."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._blocks = name, 0
+
+    def append(self, token: Token) -> None:
+        self._blocks += token.nesting >= 0 and token.type != "inline"
+        if self._blocks > MAX_BLOCKS:
+            raise InvalidRequest(f"{self._name} has more than the limit of {MAX_BLOCKS:,} blocks. Split it.")
+        super().append(token)
+
+
+def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str, str]]]:
+    """What is known of "title", "author" and "lang", and each chapter's (title, text)."""
+    fields, text = _front_matter(text, name)
+    lines, tokens, parser = text.split("\n"), _Tokens(name), MarkdownIt("commonmark").enable("table")
+    parser.block.ruler.at("blockquote", _quotation, {"alt": ["paragraph", "reference", "blockquote", "list"]})
+    parser.block.parse(text, parser, {}, tokens)
+    headings = [
+        (token.tag, token.map[0], _plain(inline, parser))
+        for token, inline in pairwise(tokens)
+        if token.type == "heading_open" and token.level == 0 and token.map
+    ]
+    counts = Counter(tag for tag, _, _ in headings)
+    if not fields.get("title") and counts["h1"] == 1 and headings[0][0] == "h1":
+        fields["title"] = headings[0][2]
+    level = min((tag for tag in counts if counts[tag] > 1), default=min(counts, default=""))
+    starts = {row: heading for tag, row, heading in headings if tag <= level}
+    has_code = any(token.type == "fence" for token in tokens)
+    if not headings and not has_code and any(heading_label(line.strip()) for line in lines):
+        return fields, plain_chapters(text)
+
+    # Only paragraphs are unwrapped: in every other block the lines carry meaning.
+    blocks = {token.map[0]: token for token in tokens if token.level == 0 and token.map}
+    prose = {
+        row: "\n".join(lines[slice(*token.map or ())])
+        for row, token in blocks.items()
+        if token.type == "paragraph_open"
+    }
+    layout = Layout("\n\n".join(prose.values()))
+    chapters, parts, heading, has_body = [], list[str](), "", False
+    for row, end in pairwise([*blocks, len(lines)]):
+        if row in starts:
+            if has_body:
+                chapters.append((heading, "\n\n".join(parts)))
+                parts, has_body = [], False
+            heading = starts[row]
+        else:
+            has_body = True
+        source = "\n".join(line.rstrip() for line in lines[row:end]).strip("\n")
+        parts.append(layout.paragraphs(source) if row in prose else source)
+    if parts:
+        chapters.append((heading, "\n\n".join(parts)))
+    return fields, chapters
+
+
+def _quotation(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A quotation as one block. The parser's own rule looks inside, which can take square time."""
+
+    def quoted(line: int) -> bool:
+        return state.src.startswith(">", state.bMarks[line] + state.tShift[line])
+
+    def ends(line: int) -> bool:
+        rules = state.md.block.ruler.getRules("blockquote")
+        return not quoted(line) and (state.isEmpty(line) or any(rule(state, line, end, True) for rule in rules))
+
+    found = quoted(start) and not state.is_code_block(start)
+    if found and not silent:
+        state.line = next(filter(ends, range(start + 1, end)), end)
+        state.push("blockquote", "blockquote", 0).map = [start, state.line]
+    return found
+
+
+def _plain(heading: Token, parser: MarkdownIt) -> str:
+    tokens = parser.parseInline(heading.content[:500])[0].children or []
+    words = "".join(
+        token.content or " " * (token.type == "softbreak") for token in tokens if token.type != "html_inline"
+    )
+    return " ".join(words.split())
+
+
+def _front_matter(text: str, name: str) -> tuple[dict[str, str], str]:
+    if not (found := _FRONT_MATTER.match(text)):
+        return {}, text
+    try:
+        values = yaml.load(found[1], yaml.BaseLoader)  # strings only, so "lang: no" stays Norwegian
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two for an escape past Unicode
+        raise InvalidRequest(f"The front matter of {name} is not valid YAML. Quote values that hold a colon.") from None
+    if not isinstance(values, dict):
+        return {}, text
+    fields = {}
+    for key, value in values.items():
+        names = value if isinstance(value, list) else [value]
+        key = {"language": "lang", "authors": "author"}.get(key.lower(), key.lower())
+        if key in ("title", "author", "lang"):
+            fields[key] = " ".join(", ".join(item[:500] for item in names if isinstance(item, str)).split())
+    return fields, text[found.end() :]
