@@ -26,13 +26,20 @@ def missing(folder: Path, contents: Sequence[str]) -> list[str]:
     return [name for name in contents if not (folder / name).is_file()]
 
 
-def _fetch(entry: Entry, hub: str | None, patterns: Sequence[str] | None, contents: Sequence[str]) -> Path:
-    hub = _choose_hub(entry, hub)
-    source = entry.hubs[hub]
-    with suppress(Exception):  # each hub has its own errors for an empty cache; any other recurs below
+def cached(hub: str, source: Source, patterns: Sequence[str] | None, contents: Sequence[str]) -> Path | None:
+    """The folder in the hub's own cache, if it has all of `contents`."""
+    with suppress(Exception):  # each hub has its own errors for an empty cache; any other recurs in a download
         folder = _snapshot(hub, source, patterns, offline=True)
         if not missing(folder, contents):
             return folder
+    return None
+
+
+def _fetch(entry: Entry, hub: str | None, patterns: Sequence[str] | None, contents: Sequence[str]) -> Path:
+    hub = _choose_hub(entry, hub)
+    source = entry.hubs[hub]
+    if folder := cached(hub, source, patterns, contents):
+        return folder
 
     others = "".join(f", use the {other} hub (XINFERENCE_MODEL_SRC={other})" for other in entry.hubs if other != hub)
     failure = f"Could not download {entry.name} ({source.id}) from {hub}"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 from .. import catalog
-from ..catalog.hubs import missing
+from ..catalog.hubs import cached, missing
 from ..errors import InvalidRequest, unknown
+from ..wire import ENGINE
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
 
@@ -32,6 +34,25 @@ def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
             raise InvalidRequest(f"The launch option {spelling!r} must be {kind}, not {value!r}.")
         arguments[name] = value
     return arguments
+
+
+def hub_cache_first(download: Callable[[Any], str]) -> Callable[[Any], str]:
+    """For `CacheManager.cache`, which asks the hub even for a model that `load` has already downloaded."""
+    from xinference.model.utils import create_symlink
+
+    @wraps(download)
+    def cache(manager: Any) -> str:
+        spec = manager._model_family
+        ours = getattr(spec, "engine", None) == ENGINE and not getattr(spec, "model_uri", None)
+        entry = catalog.entries().get(spec.model_name) if ours else None
+        # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
+        if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
+            return download(manager)
+        if folder := cached(spec.model_hub, entry.hubs[spec.model_hub], entry.files, entry.contents):
+            create_symlink(str(folder), manager.get_cache_dir())
+        return download(manager)
+
+    return cache
 
 
 def complete_download(spec: Any, folder: str) -> None:

@@ -12,7 +12,7 @@ from .. import catalog
 from ..wire import ENGINE
 from .adapter import SpeechModel
 from .hook import shielded
-from .launch import UNSET
+from .launch import UNSET, hub_cache_first
 
 # Xinference's abilities decide which fields its speech page shows. "Voice design" is its instruction box.
 _ABILITIES = {
@@ -64,6 +64,8 @@ class BuiltIn:
 
 def attach(audio: Any) -> None:
     """Extend `xinference.model.audio`, which rebuilds its tables at start-up and at each catalog refresh."""
+    from xinference.model.cache_manager import CacheManager
+
     rebuild = audio._install
 
     def rebuild_and_register() -> None:
@@ -71,6 +73,7 @@ def attach(audio: Any) -> None:
         shielded(lambda: register(audio))
 
     audio.core.match_audio = _keeping_quantization(audio.core.match_audio)
+    CacheManager.cache = hub_cache_first(CacheManager.cache)
     engines = audio.engine_family
     engines.check_engine_by_model_name_and_engine = BuiltIn.standing_aside(
         engines.check_engine_by_model_name_and_engine
