@@ -1,16 +1,13 @@
 """Bad input is refused before any audio, with its cause and the valid choices."""
 
 import itertools
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from xinference_tts_plugin import InvalidRequest, load, request
-from xinference_tts_plugin.request import SharedOptions, SpeechRequest, checked_text
-from xinference_tts_plugin.thirdparty.layers.family import Traits
-from xinference_tts_plugin.thirdparty.layers.sampler import Sampling
+from xinference_tts_plugin.request import SharedOptions, checked_text
 
 PRESETS, CLONES = "qwen3-customvoice", "qwen3-base"
 
@@ -55,31 +52,6 @@ def test_a_text_in_pieces_has_the_same_limit():
             attempt()
     with pytest.raises(InvalidRequest, match="1,000,000 characters"):
         list(checked_text(itertools.repeat(piece, 5)))
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "hours"),
-    [
-        ("word " * 50_000, {}, None),
-        ("word " * 60_000, {}, 4),
-        ("word " * 60_000, {"sample_rate": 8000}, None),
-        ("word " * 10_000, {"speed": 0.25, "sample_rate": 48000}, 2),
-        ("山水" * 60_000, {}, 4),
-    ],
-    ids=range(5),
-)
-def test_a_text_that_cannot_fit_a_whole_reply_is_told_by_its_length(text, options, hours):
-    asked = SpeechRequest.parse(options, Traits(24000, (), Sampling(1, 0, 1, 1)), None)
-    with pytest.raises(InvalidRequest, match=f"{hours} hours. Stream it") if hours else nullcontext():
-        asked.check_whole(text, 24000)
-
-
-def test_a_whole_reply_is_bounded_and_a_stream_is_not(tiny, monkeypatch):
-    monkeypatch.setattr(request, "MAX_WHOLE_SAMPLES", 24000)
-    assert len(tiny(PRESETS).synthesize("[pause 1]").audio) == 24000
-    assert sum(map(len, tiny(PRESETS).stream("[pause 1][pause 1]"))) == 48000
-    with pytest.raises(InvalidRequest, match="too long to hold in memory"):
-        tiny(PRESETS).synthesize("[pause 1]", sample_rate=48000)
 
 
 def test_a_clip_has_a_largest_size(tiny, clip, tmp_path, monkeypatch):

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .errors import InvalidRequest
+
 PARTIAL = ".partial"
 LONG_NAME_BYTES = 240  # file systems take 255
 
@@ -58,6 +60,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
             raise
     sync_folder(target.parent)
+
+
+def check_writable(path: Path) -> None:
+    """For a caller who has slow work to do first."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidRequest(f"Cannot write {path}. Name a file in a folder that exists.")
 
 
 def write_file(path: Path, content: bytes) -> None:

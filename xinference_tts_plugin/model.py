@@ -202,7 +202,4 @@ def _text_settings(request: SpeechRequest, traits: Traits, *, has_voice: bool) -
     settings = TextSettings(request.language, shared.normalize, traits.tags, shared.lexicon, traits.segment_bytes)
     if (asked := request.own.segment_bytes()) is not None:
         return replace(settings, max_bytes=asked, min_bytes=asked, whole_bytes=asked)
-    if traits.drifts:  # its voice changes at each cut, so there are as few as the model can bear
-        return replace(settings, min_bytes=settings.max_bytes)
-    # An invented speaker is learnt from the first segment, which therefore must not be short.
-    return replace(settings, short_start=has_voice)
+    return settings.cut_for(drifts=traits.drifts, has_voice=has_voice)

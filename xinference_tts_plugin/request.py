@@ -18,13 +18,13 @@ from .text.characters import well_formed
 from .text.files import read_text
 from .text.language import language_code
 from .text.lexicon import Lexicon
-from .text.limits import check_length, least_seconds
+from .text.limits import check_length
 from .thirdparty.layers.family import Options, Traits
 from .thirdparty.layers.sampler import Sampling
+from .wire import absent
 
 Text = str | Iterable[str] | AsyncIterable[str]
 MAX_CLIP_BYTES = 64 * 2**20
-MAX_WHOLE_SAMPLES = 4 * 3600 * 24_000  # in a reply that is not streamed: 1.4 GB as float32
 
 
 class SharedOptions(AudioOptions):
@@ -83,7 +83,7 @@ class SpeechRequest:
     def parse(cls, options: Mapping[str, Any], traits: Traits, max_frames: int | None) -> SpeechRequest:
         """`max_frames` is None for a model that has no frames, and so no sampling but a temperature."""
         options = {name: well_formed(value) if isinstance(value, str) else value for name, value in options.items()}
-        given = traits.options.respell({name: value for name, value in options.items() if not _absent(value)})
+        given = traits.options.respell({name: value for name, value in options.items() if not absent(value)})
         own_names = traits.options.model_fields.keys()
         if stray := [
             name for name in options if name in given and name not in {*SharedOptions.model_fields, *own_names}
@@ -96,24 +96,6 @@ class SpeechRequest:
         seed = secrets.randbits(31) if shared.seed in (None, -1) else shared.seed
         assert seed is not None
         return cls(shared, own, _language(shared.language, traits), replace(traits.sampling, **chosen), seed)
-
-    def check_whole(self, text: Text, model_rate: int) -> None:
-        """Refuse at once a text that is sure to be too long for a whole reply, which would show only after hours."""
-        if isinstance(text, str) and self.shared.max_new_tokens is None:
-            check_whole_length(least_seconds(text) / self.shared.speed, self.shared.sample_rate or model_rate)
-
-
-def check_whole_length(seconds: float, sample_rate: int) -> None:
-    if seconds * sample_rate > MAX_WHOLE_SAMPLES:
-        raise InvalidRequest(
-            f"The speech is too long to hold in memory: at {sample_rate} Hz the limit is "
-            f"{MAX_WHOLE_SAMPLES / sample_rate / 3600:.2g} hours. Stream it, split the text, or read it as a book."
-        )
-
-
-def _absent(value: object) -> bool:
-    """Forms and clients send a field that was left empty as null or as an empty string."""
-    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _check_abilities(shared: SharedOptions, traits: Traits, max_frames: int | None) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import weakref
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,6 @@ from .audio.subtitles import SUBTITLES
 from .errors import unknown
 from .files import write_file
 from .narration import Narration, SpokenSegment, Timings
-from .request import check_whole_length
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class SpeechStream:
     def __init__(self, narration: Narration, owner: object) -> None:
         self._narration = narration
         self._owner = owner  # a model that nothing refers to stops its engine
-        self._chunks: Iterator[np.ndarray] = narration.chunks() if narration.listener.live else _bounded(narration)
+        self._chunks = narration.chunks()
         self._reader = ThreadPoolExecutor(1, "tts-reader")  # it starts its thread only for an async caller
         self._finalizer = weakref.finalize(self, narration.cancel)
         self.sample_rate, self.seed = narration.mixer.sample_rate, narration.request.seed
@@ -110,13 +108,3 @@ class SpeechStream:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _bounded(narration: Narration) -> Iterator[np.ndarray]:
-    """The chunks of a whole reply, all of which its reader keeps."""
-    try:
-        for chunk in narration.chunks():
-            check_whole_length(narration.mixer.seconds, narration.mixer.sample_rate)
-            yield chunk
-    finally:
-        narration.cancel()

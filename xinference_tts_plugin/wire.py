@@ -1,4 +1,7 @@
-"""The names that the server's routes and their client must agree on."""
+"""The names and conventions that the server's routes and their clients must agree on."""
+
+import os
+import re
 
 ENGINE = "tts-plugin"
 QUANTIZATIONS = ("exact", "int8", "int4")
@@ -20,3 +23,17 @@ PROBLEMS_HEADER = "X-Speech-Problems"
 
 def names_our_engine(engine: str | None) -> bool:
     return (engine or "").lower() == ENGINE
+
+
+def absent(value: object) -> bool:
+    """Forms and clients send a field that was left empty as null or as an empty string."""
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def without_address(message: str) -> str:
+    """Xinference puts the address and process of the actor that raised an error in front of it."""
+    return re.sub(r"\[address=[^ ]*, pid=\d+\] ", "", message)
+
+
+def opted_in(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")

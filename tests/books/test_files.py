@@ -99,5 +99,8 @@ def test_an_unfinished_book_of_version_1_is_carried_on(read, tmp_path):
     (takes / "5e241b9791616827640eb178050f28a6.2.runaway.wav").write_bytes(header + b"\0\x10\0\x20")
     speaker = Hummer()
     report = read({"One": "Hello.\n\nAgain.\n\nBye."}, "old.pcm", True, speaker, max_new_tokens=6)
-    assert {text: asked["seed"] for text, asked in speaker.asked.items()} == {"Again.": 259276671986151, "Bye.": 198646199967727}
+    assert {text: asked["seed"] for text, asked in speaker.asked.items()} == {
+        "Again.": 259276671986151,
+        "Bye.": 198646199967727,
+    }
     assert report.files[0].read_bytes().startswith(b"\0\x10\0\x20") and not stale.exists()

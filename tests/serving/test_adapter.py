@@ -4,14 +4,16 @@ import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
-from xinference_tts_plugin import Overloaded, load
+from xinference_tts_plugin import InvalidRequest, Overloaded, load
+from xinference_tts_plugin.audio import FORMATS, encode
 from xinference_tts_plugin.casting import Casting
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
-from xinference_tts_plugin.serving import adapter
+from xinference_tts_plugin.serving import adapter, replies
 from xinference_tts_plugin.serving.messages import Order, Piece
 from xinference_tts_plugin.voices import Directory
 
@@ -67,6 +69,24 @@ def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica,
 
     monkeypatch.setattr(Casting, "speaker", slowly)
     asyncio.run(crowd())
+
+
+@pytest.mark.parametrize("container", FORMATS)
+def test_a_whole_reply_is_the_file_that_python_would_write(replica, container):
+    asked = replace(order("Hello. [pause 1] Again.", live=False), container=container)
+    reply = Piece.unpack(asyncio.run(replica.speech(order=asked)))
+    speech = replica._model.synthesize(asked.text, seed=reply.seed, **asked.options)
+    assert reply.audio == encode(speech.audio, speech.sample_rate, container)
+
+
+def test_a_whole_reply_that_outgrows_its_limit_is_refused_and_a_stream_is_not(replica, monkeypatch):
+    async def ask():
+        with pytest.raises(InvalidRequest, match=r"at most 1 MB\. Ask for a stream"):
+            await replica.speech(order=order("[pause 60]", live=False))
+        return [Piece.unpack(packed).audio async for packed in await replica.speech(order=order("[pause 60]"))]
+
+    monkeypatch.setattr(replies, "MAX_FILE_BYTES", 2**20)
+    assert len(b"".join(asyncio.run(ask()))) == 60 * 24000 * 2
 
 
 def test_a_replica_whose_engine_has_stopped_ends_its_process_to_be_replaced(replica, monkeypatch):

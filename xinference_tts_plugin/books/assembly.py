@@ -12,7 +12,7 @@ from ..audio.encoding import FILE_FORMATS, ChapterMark, FileWriter, format_of
 from ..audio.mixing import AudioOptions, Mixer
 from ..audio.subtitles import SUBTITLES
 from ..errors import InvalidRequest, unknown
-from ..files import replacing, write_file
+from ..files import check_writable, replacing, write_file
 from ..labels import shortened
 from .documents import Document
 from .progress import Meter
@@ -34,8 +34,7 @@ class Output:
         format_of(self.path, FILE_FORMATS)
         if self.subtitles is not None and self.subtitles not in SUBTITLES:
             raise unknown("subtitle format", self.subtitles, SUBTITLES)
-        if self.path.is_dir() or not self.path.parent.is_dir():
-            raise InvalidRequest(f"Cannot write {self.path}. Name a file in a folder that exists.")
+        check_writable(self.path)
         if self.per_chapter and self.folder.is_file():
             raise InvalidRequest(f"The chapters would go into {self.folder}, which is a file. Name another output.")
 

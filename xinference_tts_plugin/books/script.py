@@ -16,6 +16,7 @@ from ..errors import InvalidRequest, validated
 from ..text.language import language_code
 from ..text.lexicon import Lexicon
 from ..text.segments import Pause, Segment, TextSettings, segments
+from ..wire import absent
 from .documents import Document
 from .speakers import Speaker
 
@@ -44,7 +45,7 @@ class BookOptions:
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> BookOptions:
-        rest = {name: value for name, value in options.items() if value is not None and value != ""}
+        rest = {name: value for name, value in options.items() if not absent(value)}
         reading = validated(ReadingOptions, {n: rest.pop(n) for n in ReadingOptions.model_fields if n in rest})
         audio = validated(AudioOptions, {n: rest.pop(n) for n in AudioOptions.model_fields if n in rest})
         if inventing := [name for name in INVENTING_OPTIONS if name in rest]:

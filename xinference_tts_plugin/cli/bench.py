@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
-from ..files import write_file
+from ..files import check_writable, write_file
 from ..labels import one_line
-from .options import ApiKey, Device, Dtype, Hub, Quantization, Voice, check_writable
+from .options import ApiKey, Device, Dtype, Hub, Quantization, Voice
 
 if TYPE_CHECKING:
     from ..measuring.figures import Level

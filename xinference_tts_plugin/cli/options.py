@@ -71,11 +71,6 @@ def file_options(prompt_speech: Path | None, lexicon: Path | None, encoding: str
     return options
 
 
-def check_writable(path: Path) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InvalidRequest(f"Cannot write {path}. Name a file in a folder that exists.")
-
-
 def describe_flaw(problem: str, source: str, start: float) -> str:
     minutes, seconds = divmod(int(start), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02} {problem}: {' '.join(source.split())!r}"

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed, unknown
+from ..files import check_writable
 from ..labels import one_line
 from .options import (
     Device,
@@ -19,7 +20,6 @@ from .options import (
     ModelName,
     PromptSpeech,
     Quantization,
-    check_writable,
     describe_flaw,
     file_options,
     split_arguments,

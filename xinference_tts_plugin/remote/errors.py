@@ -7,6 +7,7 @@ import re
 import httpx
 
 from ..errors import InvalidRequest, Overloaded, SpeechError, SynthesisFailed
+from ..wire import without_address
 
 _DOWNLOAD_FAILURE = re.compile("(Failed to|Could not) download")  # in Xinference's words or the catalog's
 
@@ -50,7 +51,7 @@ def refusal(endpoint: str, response: httpx.Response) -> SpeechError:
 
 def launch_error(name: str, cause: str) -> LaunchFailed:
     kind = DownloadFailed if _DOWNLOAD_FAILURE.search(cause) else LaunchFailed
-    return kind(f"Could not launch {name}: {_without_address(cause).strip()}")
+    return kind(f"Could not launch {name}: {without_address(cause).strip()}")
 
 
 def cause_of(error: Exception) -> str:
@@ -59,11 +60,6 @@ def cause_of(error: Exception) -> str:
 
 def _detail(response: httpx.Response) -> str:
     try:
-        return _without_address(str(response.json()["detail"]))
+        return without_address(str(response.json()["detail"]))
     except (KeyError, TypeError, ValueError):
         return response.reason_phrase
-
-
-def _without_address(message: str) -> str:
-    """Xinference puts the address and process of the actor that raised an error in front of it."""
-    return message.partition("] ")[2] if message.startswith("[address=") else message

@@ -24,7 +24,7 @@ from .statuses import Status
 MAX_BYTES = 64 * 2**20
 MAX_JSON_BYTES = 16 * 2**20  # parsed, it can take twenty times as much
 MAX_FIELDS = 100
-MAX_WHOLE_BYTES = 100_000  # of text in a reply that is not streamed, and so held in memory: about two hours of speech
+MAX_WHOLE_BYTES = 250_000  # of text in a reply that is not streamed, and so held in memory: four hours of speech
 _FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
 # The field `model` in a body that has not ended, as JSON or as a part of a form.
 _MODEL = re.compile(rb'"model"(?:\s*:\s*"|\r\n(?:[^\r\n]{1,200}\r\n){0,4}\r\n)([^"\r\n]{1,400})["\r]')

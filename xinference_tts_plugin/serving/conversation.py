@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from ..errors import InvalidRequest, Overloaded, unknown
 from ..text.segments import FLUSH
-from ..wire import PCM_RATE
+from ..wire import PCM_RATE, absent
 from . import access, speaking, transport
 from .access import Served
 from .body import SpeechBody
@@ -89,7 +89,7 @@ class Conversation:
 
     async def _configure(self, model: Served, changes: Mapping[str, Any]) -> None:
         """Settings that the model refuses change nothing."""
-        options = self._options | _decoded(changes)
+        options = {name: value for name, value in (self._options | _decoded(changes)).items() if not absent(value)}
         settings = await self._order(model, options)
         await transport.check(await model.replica(), settings)
         self._options, self._settings = options, settings
@@ -97,9 +97,8 @@ class Conversation:
 
     async def _order(self, model: Served, options: Mapping[str, Any]) -> Order:
         """The voice is looked up here and kept, so that a change to the library does not change who speaks."""
-        seed = self._seed if options.get("seed") in (None, "", -1) else options["seed"]
-        rate = PCM_RATE if options.get("sample_rate") in (None, "") else options["sample_rate"]
-        filled = {**options, "seed": seed, "sample_rate": rate}
+        seed = self._seed if options.get("seed", -1) == -1 else options["seed"]
+        filled = {"sample_rate": PCM_RATE, **options, "seed": seed}
         return await speaking.order_for(model, SpeechBody(text="", options=filled, container="pcm", stream=True))
 
     async def _write(self, model: Served, piece: str) -> None:

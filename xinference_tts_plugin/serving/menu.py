@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 from ..voices import Directory, Library, Listing, Voice
-from ..voices.aliases import follow, targets
+from ..voices.aliases import Aliases, follow
 from ..voices.names import DEFAULT, fold
 from ..voices.voice import Details
 from .access import Served
@@ -56,7 +56,7 @@ def _read(model: str) -> tuple[dict[str, Listing], dict[str, str]]:
     """The library's voices by folded name, and where each alias ends on this model."""
     library = Library()
     aliases = library.aliases()
-    pointers = targets(aliases, model)
+    pointers = Aliases(aliases).targets(model)
     spellings = {fold(alias.name): alias.name for alias in aliases}
     ends = {spellings[key]: follow(key, pointers) for key in pointers}
     return {fold(voice.name): voice for voice in library.list()}, ends

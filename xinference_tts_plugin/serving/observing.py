@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -14,6 +13,7 @@ from aioprometheus import Counter, Gauge, Histogram
 from fastapi import HTTPException
 from loguru import logger
 
+from ..wire import opted_in
 from .access import Served
 from .messages import Piece
 from .statuses import status_of
@@ -119,7 +119,7 @@ class _Record:
             "problems": ",".join(problems) or None,
             "seed": self.seed,
         }
-        if os.environ.get(LOG_TEXT, "").lower() in ("1", "true"):
+        if opted_in(LOG_TEXT):
             fields["text"] = " ".join(segment["source"].strip() for segment in self.segments)
         line = " ".join(f"{name}={_shown(value)}" for name, value in fields.items() if value is not None)
         logger.log("WARNING" if problems or outcome == "failed" else "INFO", "Speech {}", line)

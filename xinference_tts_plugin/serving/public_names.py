@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from typing import Any
 
 from fastapi import Response
@@ -13,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from ..wire import VOICES
+from ..wire import VOICES, opted_in
 from . import menu
 from .statuses import as_statuses
 
@@ -22,7 +21,7 @@ SWITCH = "XINFERENCE_TTS_PUBLIC_VOICE_NAMES"
 
 def register(api: Any) -> None:
     """Call this before the guarded route of the same path is added."""
-    if api.is_authenticated() and os.environ.get(SWITCH, "").lower() in ("1", "true", "yes"):
+    if api.is_authenticated() and opted_in(SWITCH):
         api._router.add_api_route(VOICES, list_names, route_class_override=_Keyless, include_in_schema=False)
 
 

@@ -6,17 +6,21 @@ Each order has a thread of its own. The loop's shared pool has only a few, which
 from __future__ import annotations
 
 import asyncio
+import io
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import asdict
 from typing import ParamSpec, TypeVar
 
-from ..audio import Encoder, encode
+from ..audio.encoding import Encoder, FileWriter
+from ..errors import InvalidRequest
 from ..speech import SpeechStream
 from .messages import Piece
 
 P, T = ParamSpec("P"), TypeVar("T")
+
+MAX_FILE_BYTES = 2**30
 
 
 @contextmanager
@@ -35,8 +39,7 @@ async def aside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -
 
 async def whole(speech: SpeechStream, container: str) -> bytes:
     with closing(speech):
-        samples = (await aside(speech.collect)).audio
-    return _piece(speech, await aside(encode, samples, speech.sample_rate, container), 0, last=True).pack()
+        return await aside(lambda: _piece(speech, _file(speech, container), 0, last=True).pack())
 
 
 async def streamed(speech: SpeechStream, container: str) -> AsyncGenerator[bytes, None]:
@@ -58,6 +61,20 @@ async def dictated(
     finally:
         speech.close()
         afterwards()
+
+
+def _file(speech: SpeechStream, container: str) -> bytes:
+    """Encoded as it comes, so that only the file is held. Pauses can make a short text a long one."""
+    file = io.BytesIO()
+    writer = FileWriter(file, container, speech.sample_rate)
+    for samples in filter(len, speech):
+        writer.write(samples)
+        if file.tell() > MAX_FILE_BYTES:
+            raise InvalidRequest(
+                f"A whole reply has at most {MAX_FILE_BYTES >> 20} MB. Ask for a stream, or for a compressed format."
+            )
+    writer.finish()
+    return file.getvalue()
 
 
 def _pieces(speech: SpeechStream, container: str) -> Iterator[Piece]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -14,9 +13,9 @@ from starlette.requests import ClientDisconnect
 from xinference.core.exceptions import ModelNotReadyError
 
 from ..errors import InvalidRequest, ModelLost, Overloaded, summary
+from ..wire import without_address
 from .access import Served
 
-_ACTOR_PREFIX = re.compile(r"\[address=[^ ]*, pid=\d+\] ")
 _RETRY_SOON = {"Retry-After": "1"}
 
 
@@ -39,7 +38,7 @@ def status_of(error: Exception) -> HTTPException:
     """An error keeps its class on the way from a replica, and gains the replica's address."""
     if isinstance(error, ClientDisconnect):
         return Status(499, "The caller hung up.")
-    cause = _ACTOR_PREFIX.sub("", str(error)) or type(error).__name__
+    cause = without_address(str(error)) or type(error).__name__
     if isinstance(error, InvalidRequest):
         return Status(404 if isinstance(error, NotFound) else 400, cause)
     if isinstance(error, Overloaded) or cause.startswith("Rate limit reached"):  # Xinference's `request_limits`

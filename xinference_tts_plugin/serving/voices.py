@@ -13,10 +13,9 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Json
 
 from ..audio import decode_clip
-from ..errors import InvalidRequest, unknown, validated
-from ..voices import Library, Voice
+from ..errors import InvalidRequest, validated
+from ..voices import Library, UnknownVoice, Voice
 from ..voices.builtin import BUILT_IN, built_in_voice
-from ..voices.names import fold
 from ..voices.transcribe import transcribe
 from ..voices.voice import MAX_SECONDS
 from . import access, menu
@@ -113,18 +112,10 @@ async def transcribe_voice(request: Request) -> Response:
 
 async def _with_voice(name: str, method: Callable[..., T], *arguments: str) -> T:
     """Call a method of the library off the event loop, and tell an unknown voice from its other refusals."""
-
-    def call() -> T:
-        library = Library()
-        try:
-            return method(library, name, *arguments)
-        except InvalidRequest:
-            names = [voice.name for voice in library.list()]
-            if fold(name) in map(fold, names):
-                raise
-            raise NotFound(str(unknown("voice", name, names))) from None
-
-    return await asyncio.to_thread(call)
+    try:
+        return await asyncio.to_thread(method, Library(), name, *arguments)
+    except UnknownVoice as error:
+        raise NotFound(str(error)) from None
 
 
 def _recording(values: Mapping[str, Any]) -> bytes:

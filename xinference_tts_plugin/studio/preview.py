@@ -28,7 +28,5 @@ def _settings(abilities: Mapping[str, Any], options: Mapping[str, Any]) -> TextS
     if not abilities:  # no model is running
         return settings
     settings = replace(settings, keep=tuple(abilities["tags"]), max_bytes=abilities["segment_bytes"])
-    if abilities["designs"]:
-        return replace(settings, min_bytes=settings.max_bytes)
     # The server gives every request a voice, unless its attributes make one up.
-    return replace(settings, short_start=not options.keys() & abilities["options"].keys())
+    return settings.cut_for(drifts=abilities["designs"], has_voice=not options.keys() & abilities["options"].keys())

@@ -3,26 +3,15 @@
 from __future__ import annotations
 
 from ..errors import InvalidRequest
-from .characters import CJK, pattern
 
 MAX_TEXT = 1_000_000  # characters, in one string or in all its pieces
 MAX_GROWTH = 20  # numbers and signs alone stay below this: "±" becomes "plus or minus"
 FREE_GROWTH = 20_000  # characters, so that a short text may consist of long replacements
 
-_LETTERS_PER_SECOND, _SYLLABLES_PER_SECOND = 16, 7  # of a fast reader
-_SYLLABLES = rf"[{CJK}\p{{Hangul}}]"
-_NOT_LETTERS, _NOT_SYLLABLES = pattern(rf"[^[\p{{L}}\p{{N}}]--{_SYLLABLES}]+"), pattern(rf"[^{_SYLLABLES}]+")
-
 
 def check_length(characters: int) -> None:
     if characters > MAX_TEXT:
         raise InvalidRequest(f"The text is over the limit of {MAX_TEXT:,} characters. Split it, or read it as a book.")
-
-
-def least_seconds(text: str) -> float:
-    """Roughly the shortest time in which a text can be said."""
-    letters, syllables = len(_NOT_LETTERS.sub("", text)), len(_NOT_SYLLABLES.sub("", text))
-    return letters / _LETTERS_PER_SECOND + syllables / _SYLLABLES_PER_SECOND
 
 
 class Growth:

@@ -47,6 +47,12 @@ class TextSettings:
     whole_bytes: int = 300  # with `normalize` off, a text this short reaches the model in one piece
     short_start: bool = False  # the first segment is one sentence, or one clause of a long one
 
+    def cut_for(self, *, drifts: bool, has_voice: bool) -> TextSettings:
+        if drifts:  # its voice changes at each cut, so there are as few as the model can bear
+            return replace(self, min_bytes=self.max_bytes)
+        # An invented speaker is learnt from the first segment, which therefore must not be short.
+        return replace(self, short_start=has_voice)
+
 
 def segments(text: str | Iterable[str], settings: TextSettings) -> Iterator[Segment | Pause]:
     """Yields each segment as soon as the text so far settles it, however that text is cut into pieces."""

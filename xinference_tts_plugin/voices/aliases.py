@@ -93,10 +93,6 @@ class Aliases:
         return self
 
 
-def targets(aliases: Iterable[Alias], model: str) -> dict[str, str]:
-    return Aliases(aliases).targets(model)
-
-
 def follow(name: str, pointers: Mapping[str, str]) -> str:
     return _chain(name, pointers)[-1]
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InvalidRequest
-from ..files import replacing
+from ..files import check_writable, replacing
 from ..zips import BadZip, TooManyMembers, Zip, weight
 from . import storage
 from .aliases import Alias
@@ -21,8 +21,7 @@ MAX_EXPANDED_BYTES = 4_000_000_000
 
 
 def write_archive(path: Path, voices: Iterable[Voice], aliases: Iterable[Alias]) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InvalidRequest(f"Cannot write {path}. Name a file in a folder that exists.")
+    check_writable(path)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(storage.ALIASES, content := storage.dump_aliases(aliases))
         size = len(content)
