@@ -5,13 +5,15 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
+import httpx
 import pytest
 from websockets.asyncio.server import serve
 
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.agent import connect
-from xinference_tts_plugin.remote import HungUp, Server, Unreachable
+from xinference_tts_plugin.remote import HungUp, LaunchFailed, Server, Unreachable
 
 
 async def endless_text():
@@ -89,3 +91,20 @@ def test_half_a_file_is_an_error(awaited):
     connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nab")
     connection.close()
     assert isinstance(outcome.exception(30), Unreachable)
+
+
+@pytest.mark.parametrize("ending", ["READY", "ERROR"])
+def test_a_launch_lasts_until_every_replica_has_answered(ending):
+    states = [["READY"], ["READY", "CREATING"], ["READY", ending]]
+
+    def answer(request):
+        if request.method == "POST":
+            return httpx.Response(200, json={"model_uid": "tts"})
+        replicas = [{"status": status, "error_message": status == "ERROR" and "No room"} for status in states.pop(0)]
+        return httpx.Response(200, json=[{"status": "READY", "replica": 2, "replica_statuses": replicas}])
+
+    with Server("http://127.0.0.1:9") as server:
+        server._http._transport, server._http._mounts = httpx.MockTransport(answer), {}
+        with pytest.raises(LaunchFailed, match="No room") if ending == "ERROR" else nullcontext():
+            server.launch("Piper", replica=2)
+    assert not states

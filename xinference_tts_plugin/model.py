@@ -14,7 +14,7 @@ import torch
 from loguru import logger
 
 from . import catalog
-from .backends import Placement, place
+from .backends import Placement, place, release_encoders
 from .casting import Casting, Role, Speaker
 from .engine import Engine, FrameWorker, SegmentWorker
 from .engine.loop import CLOSED
@@ -91,6 +91,8 @@ class Model:
         self._stop_engine = weakref.finalize(self, self._engine.close)
         try:
             self._warm_up(family)
+            if placement.device == "cpu":  # the default voice is encoded, and many callers want no other
+                release_encoders(family)
         except BaseException:
             self._stop_engine()
             raise

@@ -65,7 +65,8 @@ def check_python(code):
 @pytest.mark.parametrize("block", BLOCKS, ids=str)
 def test_a_block_parses_and_names_only_what_exists(block):
     assert block.language, "Name the block's language, or `text`."
-    ({"sh": check_shell, "python": check_python} | PARSERS).get(block.language, str)(block.code)
+    python = ast.parse if block.file else check_python  # a page's files may import each other
+    ({"sh": check_shell, "python": python} | PARSERS).get(block.language, str)(block.code)
 
 
 @pytest.mark.parametrize(

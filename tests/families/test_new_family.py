@@ -1,6 +1,5 @@
 """The family of docs/families.md, from the page itself."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -8,24 +7,23 @@ import numpy as np
 import pytest
 
 import tests.tiny
+from tests.docs.manual import ROOT, blocks
 from tests.support.signals import snr_db
 from xinference_tts_plugin import catalog, load, thirdparty
-
-PAGE = Path(__file__).parents[2] / "docs" / "families.md"
 
 
 @pytest.fixture
 def usage(tmp_path, monkeypatch):
-    """Writes the blocks that start with a file's name to where imports find them, and gives the one that is left."""
-    *files, usage = re.findall(r"(?ms)^```\w+\n(.*?)^```", PAGE.read_text(encoding="utf-8"))
-    for text in files:
-        (path := tmp_path / text.split()[1]).parent.mkdir(parents=True)
-        path.write_text(text, encoding="utf-8")
+    """Writes the page's files to where imports find them, and gives its last block."""
+    *files, usage = blocks(ROOT / "docs/families.md")
+    for block in files:
+        (path := tmp_path / block.file).parent.mkdir(parents=True)
+        path.write_text(block.code, encoding="utf-8")
     monkeypatch.setattr(thirdparty, "__path__", [*thirdparty.__path__, str(tmp_path / "thirdparty")])
     monkeypatch.setattr(tests.tiny, "__path__", [*tests.tiny.__path__, str(tmp_path / "tests/tiny")])
     monkeypatch.setattr(catalog.entry, "MODELS", tmp_path / "xinference_tts_plugin/catalog/models")
     monkeypatch.chdir(tmp_path)
-    yield usage
+    yield usage.code
     for package in (thirdparty, tests.tiny):
         sys.modules.pop(f"{package.__name__}.hum", None)
 

@@ -91,11 +91,5 @@ def encoding() -> Iterator[None]:
 def release_encoders(family: Family) -> None:
     """Give the reference encoders' memory back to the system. The next clip loads them again."""
     family.release_encoders()
-    _return_freed_memory()
-
-
-def _return_freed_memory() -> None:
-    """glibc and PyTorch's CUDA allocator would keep it for reuse."""
     with suppress(OSError):
-        ctypes.CDLL("libc.so.6").malloc_trim(0)
-    torch.cuda.empty_cache()
+        ctypes.CDLL("libc.so.6").malloc_trim(0)  # glibc would keep it for reuse

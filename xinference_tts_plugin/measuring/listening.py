@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import regex
 
 from ..audio import encode
+from ..text.characters import CJK, pattern
 from ..text.language import language_code
 from ..voices.transcribe import transcribe
 from .findings import Finding, Reading
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
     from ..speech import Speech
 
 MOST_WORD_ERRORS = 0.15
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_WORD = pattern(rf"{CJK}|[\w--{CJK}]+")
 
 
 def words(text: str) -> list[str]:

@@ -180,10 +180,12 @@ class Server:
         while True:
             instances = self._json("GET", "/v1/models/instances", params={"model_name": name, "model_uid": uid})
             instance: dict[str, Any] = next(iter(instances), {"status": "TERMINATED"})
-            if instance["status"] in ("ERROR", "TERMINATED"):
-                causes = (replica.get("error_message") for replica in instance.get("replica_statuses") or [])
+            replicas = instance.get("replica_statuses") or []
+            if any(part["status"] in ("ERROR", "TERMINATED") for part in (instance, *replicas)):
+                causes = (replica.get("error_message") for replica in replicas)
                 return next(filter(None, causes), "it was cancelled")
-            ready = instance["status"] == "READY"
+            # The first replica that is up marks the whole model as ready.
+            ready = sum(part["status"] == "READY" for part in (instance, *replicas)) > instance["replica"]
             if progress is not None:
                 progress(1.0 if ready else self._json("GET", f"{_under('/v1/models', uid)}/progress")["progress"])
             if ready:

@@ -14,6 +14,7 @@ from fastapi.security import SecurityScopes
 from fastapi.security.utils import get_authorization_scheme_param
 from starlette.requests import HTTPConnection
 
+from ..errors import InvalidRequest
 from ..voices import Directory
 from ..wire import ENGINE, names_our_engine
 from . import replicas
@@ -23,6 +24,7 @@ READ, WRITE = "models:read", "models:write"  # what speaking needs, and what lau
 
 # A browser cannot set a header on a WebSocket, so it offers two subprotocols: ours, and its key after this prefix.
 SUBPROTOCOL, _KEY_PREFIX = "xinference-tts", "bearer."
+_LONGEST_UID = 400
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Served:
 
 async def find(caller: HTTPConnection, uid: str) -> Served | None:
     """None unless `uid` is running on our engine. Raises a 403 if it is, and the caller's key is for other models."""
+    if len(uid) > _LONGEST_UID or not uid.isprintable():  # Xinference would write it to its log as it is
+        raise InvalidRequest(f"No model can have the uid {uid[:80]!r}. Give that of a running one.")
     api = caller.app.state.api
     description = await replicas.describe(await api._get_supervisor_ref(), uid)
     if description is None or not _ours(description):

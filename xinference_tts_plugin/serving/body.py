@@ -50,7 +50,7 @@ class Body:
                 sizes = (value.size or 0 if isinstance(value, UploadFile) else len(value) for value in form.values())
                 return cls(dict(form), sum(sizes), limit)
             data = await request.body()
-        return cls(_json_object(data, "The body"), len(data), limit)
+        return cls(json_object(data, "The body"), len(data), limit)
 
     def text(self, name: str) -> str:
         if not isinstance(value := self.fields.get(name), str):
@@ -156,7 +156,7 @@ def _streams(fields: _SpeechFields) -> bool:
 
 def _options(fields: _SpeechFields, values: Mapping[str, Any]) -> dict[str, Any]:
     kwargs = fields.kwargs or {}
-    options = _json_object(kwargs, "The field 'kwargs'") if isinstance(kwargs, str) else dict(kwargs)
+    options = json_object(kwargs, "The field 'kwargs'") if isinstance(kwargs, str) else dict(kwargs)
     options.pop("request_id", None)  # Xinference's own, which its route does not pass on either
     beside = {name: value for name, value in values.items() if name not in (*_NOT_OPTIONS, *_SpeechFields.model_fields)}
     if len(beside) + len(options) > MAX_FIELDS:
@@ -178,12 +178,10 @@ def _options(fields: _SpeechFields, values: Mapping[str, Any]) -> dict[str, Any]
     # A caller's text must never name a file on the server.
     if not isinstance(options.get("prompt_speech"), bytes | None):
         raise InvalidRequest("Send prompt_speech as an uploaded file, in a multipart body.")
-    if not isinstance(options.get("voice"), str | None):
-        raise InvalidRequest("The voice must be a name, as text.")
     return options
 
 
-def _json_object(text: str | bytes, what: str) -> dict[str, Any]:
+def json_object(text: str | bytes, what: str) -> dict[str, Any]:
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError) as error:

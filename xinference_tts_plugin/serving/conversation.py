@@ -18,7 +18,7 @@ from ..text.segments import FLUSH
 from ..wire import PCM_RATE, absent
 from . import access, speaking, transport
 from .access import Served
-from .body import SpeechBody
+from .body import SpeechBody, json_object
 from .messages import Order
 from .statuses import as_statuses
 from .turns import Turn
@@ -151,12 +151,9 @@ def _parse(text: str | None) -> tuple[str, dict[str, Any]]:
         raise InvalidRequest("Send JSON in text frames. This frame was binary.")
     if len(text) > MAX_MESSAGE:
         raise HTTPException(413, f"The message has {len(text):,} characters, and the limit is {MAX_MESSAGE:,}.")
-    try:
-        fields = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequest(f"The message is not valid JSON: {error}.") from None
-    if not isinstance(fields, dict) or not isinstance(kind := fields.pop("type", None), str):
-        raise InvalidRequest(f"A message must be a JSON object whose 'type' is one of: {', '.join(_FIELDS)}.")
+    fields = json_object(text, "The message")
+    if not isinstance(kind := fields.pop("type", None), str):
+        raise InvalidRequest(f"A message needs a 'type', one of: {', '.join(_FIELDS)}.")
     if kind not in _FIELDS:
         raise unknown("message type", kind, _FIELDS)
     if (allowed := _FIELDS[kind]) is not None and (stray := fields.keys() - allowed):
@@ -165,8 +162,6 @@ def _parse(text: str | None) -> tuple[str, dict[str, Any]]:
 
 
 def _decoded(options: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(options.get("voice"), str | None):
-        raise InvalidRequest("The voice must be a name, as text.")
     if (recording := options.get("prompt_speech")) is None:
         return dict(options)
     try:

@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from ..audio import FORMATS
+from ..errors import InvalidRequest
 from ..text.segments import voice_names
 from ..voices import Directory, Library
 from ..wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
@@ -40,6 +41,11 @@ async def respond(request: Request, model: Served, body: Body) -> Response:
 
 async def order_for(model: Served, asked: SpeechBody) -> Order:
     """Look up the voices that a request names, here where the library is."""
+    for name, value in asked.options.items():
+        if _is_nested(value):  # none of the models' options is, and deep nesting cannot be sent to a replica
+            raise InvalidRequest(f"Invalid {name[:80]!r}: it holds a list or an object inside another.")
+    if not isinstance(asked.options.get("voice"), str | None):
+        raise InvalidRequest("The voice must be a name, as text.")
     voice = (asked.options.get("voice") or "").strip() or "default"
 
     def look_up() -> Directory:
@@ -47,6 +53,11 @@ async def order_for(model: Served, asked: SpeechBody) -> Order:
 
     options = {**asked.options, "voice": voice}
     return Order(asked.text, options, await asyncio.to_thread(look_up), asked.container, live=asked.stream)
+
+
+def _is_nested(value: object) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(isinstance(part, dict | list) for part in parts)
 
 
 async def _rest(model: Served, pieces: AsyncIterator[Piece], asked: SpeechBody) -> AsyncGenerator[bytes, None]:
