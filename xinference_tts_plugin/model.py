@@ -14,7 +14,7 @@ import torch
 from loguru import logger
 
 from . import catalog
-from .backends import Placement, place, release_encoders
+from .backends import Placement, place, return_freed_memory
 from .casting import Casting, Role, Speaker
 from .engine import Engine, FrameWorker, SegmentWorker
 from .engine.loop import CLOSED
@@ -92,7 +92,8 @@ class Model:
         try:
             self._warm_up(family)
             if placement.device == "cpu":  # the default voice is encoded, and many callers want no other
-                release_encoders(family)
+                family.release_encoders()
+                return_freed_memory()
         except BaseException:
             self._stop_engine()
             raise
@@ -177,6 +178,7 @@ class Model:
         self._stop_engine()
         self._family = self._casting = None
         gc.collect()
+        return_freed_memory()
         if self.info.device.startswith("cuda"):
             torch.cuda.empty_cache()
 

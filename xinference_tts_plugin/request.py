@@ -63,7 +63,7 @@ class SharedOptions(AudioOptions):
                 with Path(value).open("rb") as file:
                     value = file.read(MAX_CLIP_BYTES + 1)
             except OSError as error:
-                raise ValueError(f"cannot read {value}: {error.strerror}") from error
+                raise ValueError(f"cannot read {value!s}: {error.strerror}") from error
         if not isinstance(value, bytes | bytearray | memoryview):
             raise ValueError("must be the bytes of a recording (an uploaded file, or in Python also a pathlib.Path)")
         if len(value) > MAX_CLIP_BYTES:

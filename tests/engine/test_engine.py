@@ -157,6 +157,15 @@ def test_an_idle_request_gives_up_its_place_and_takes_it_back_when_it_goes_on(fr
         fresh.stream("One too many.")
 
 
+def test_an_idle_model_gives_memory_back_and_then_speaks(fresh, monkeypatch):
+    rests = queue.SimpleQueue()
+    monkeypatch.setattr(loop, "REST_AFTER", 0.01)
+    monkeypatch.setattr(loop, "return_freed_memory", lambda: rests.put(threading.current_thread()))
+    for _ in range(2):
+        assert len(fresh.synthesize("Hello.", max_new_tokens=2).audio)
+        until(lambda: rests.get(timeout=60) is fresh._engine._thread)
+
+
 def test_running_out_of_memory_while_encoding_a_voice_fails_that_request_alone(tiny, clip, monkeypatch):
     model = tiny("qwen3-base")
 

@@ -15,7 +15,6 @@ from omegaconf import OmegaConf
 from tests.support.signals import voiced
 from tests.tiny.cosyvoice3 import HEADER
 from xinference_tts_plugin import CheckpointError, catalog
-from xinference_tts_plugin.backends import release_encoders
 from xinference_tts_plugin.thirdparty.layers.encoders import OnFirstUse
 from xinference_tts_plugin.thirdparty.layers.family import Clip
 from xinference_tts_plugin.thirdparty.layers.files import read_yaml
@@ -202,6 +201,6 @@ def test_released_encoders_are_freed_and_come_back_the_same(folder):
     prepare, cpu = family.prepare_voice, torch.device("cpu")
     before = voice()
     encoders = [weakref.ref(part.on(cpu)) for part in vars(family).values() if isinstance(part, OnFirstUse)]
-    release_encoders(family)
+    family.release_encoders()
     assert encoders and not any(encoder() for encoder in encoders)
     assert voice() == before

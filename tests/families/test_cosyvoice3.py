@@ -1,5 +1,6 @@
 import copy
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -145,6 +146,15 @@ def test_past_the_memory_bound_a_stream_recomputes_and_gives_the_same_audio(fami
     assert snr_db(expected, torch.cat(chunks)) > 50
     assert max(kept) == most_kept // 10 * 10
     assert sum(solved) > len(voice.mel) + 66
+
+
+def test_what_is_kept_for_a_voice_goes_with_it(family, voice):
+    flow, passing = family.codec.flow, copy.copy(voice)
+    decoded(family, passing, 3)
+    opening = weakref.ref(flow._openings[passing])
+    del passing
+    gc.collect()
+    assert opening() is None
 
 
 @pytest.mark.parametrize("variant", available_variants().values(), ids=available_variants())

@@ -4,16 +4,19 @@ import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
-from xinference_tts_plugin import InvalidRequest, Overloaded, load
+from xinference_tts_plugin import InvalidRequest, Overloaded, SynthesisFailed, load
 from xinference_tts_plugin.audio import FORMATS, encode
 from xinference_tts_plugin.casting import Casting
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
-from xinference_tts_plugin.serving import adapter, replies
+from xinference_tts_plugin.serving import adapter, dictation, replies, transport
 from xinference_tts_plugin.serving.messages import Order, Piece
 from xinference_tts_plugin.voices import Directory
 
@@ -43,6 +46,25 @@ def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(replica, star
         return feeder
 
     assert not asyncio.run(drop()).is_alive()
+    assert not replica._dictations
+
+
+@pytest.mark.parametrize("caller", ["releases", "vanishes"])
+def test_a_wait_for_text_that_is_never_cancelled_still_ends(replica, monkeypatch, caller):
+    async def leave():
+        asked = order("", dictation="a")
+        stream = await replica.speech(order=asked)
+        await anext(stream)
+        waiting = asyncio.ensure_future(anext(stream))
+        if caller == "releases":
+            await transport._release(replica, asked, asyncio.sleep(0, SimpleNamespace(destroy=AsyncMock())))
+        with pytest.raises(SynthesisFailed, match="never came") if caller == "vanishes" else nullcontext():
+            await asyncio.wait_for(waiting, 60)
+        await stream.aclose()
+
+    if caller == "vanishes":
+        monkeypatch.setattr(dictation, "IDLE_SECONDS", 0.01)
+    asyncio.run(leave())
     assert not replica._dictations
 
 

@@ -87,6 +87,24 @@ def test_a_replica_that_is_lost_before_the_first_audio_gets_503(cluster, fate, s
     assert "process" in reply.json()["detail"]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("lost", "status"), [(1, 200), (2, 503)])
+def test_one_other_replica_stands_in_for_one_that_is_lost(cluster, lost, status, stream):
+    async def describe_model(uid):
+        return await Cluster().describe_model(uid) | {"replica": 3}
+
+    async def get_model(uid):
+        return turns.pop(0)
+
+    first, second, third = Cluster(), Cluster(), Cluster()
+    for number, replica in enumerate((first, second, third)):
+        replica.uid, replica.speech = number, unreachable if number < lost else replica.speech
+    turns = [first, first, second, third]
+    cluster.describe_model, cluster.get_model = describe_model, get_model
+    assert client().post(PATH, json=HELLO | {"stream": stream}).status_code == status
+    assert turns == [third]
+
+
 def test_a_slow_replica_is_waited_for_while_it_answers_probes(cluster):
     async def slow():
         probes = asyncio.Queue()

@@ -1,6 +1,7 @@
 """What makes a step fast. A backend swaps the shared layers from outside, so no family mentions it."""
 
-from .placement import Placement, encoding, place, release_encoders
+from .memory import return_freed_memory
+from .placement import Placement, encoding, place
 from .runner import Batch, Runner
 
-__all__ = ["Batch", "Placement", "Runner", "encoding", "place", "release_encoders"]
+__all__ = ["Batch", "Placement", "Runner", "encoding", "place", "return_freed_memory"]

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 
 from ..errors import InvalidRequest, unknown
-from ..thirdparty.layers.family import Family, FrameFamily
+from ..thirdparty.layers.family import FrameFamily
 from ..wire import QUANTIZATIONS
 from .runner import Runner
 
@@ -86,10 +85,3 @@ def encoding() -> Iterator[None]:
     """For a family's reference encoders: one clip at a time, which bounds their memory."""
     with _ENCODING, torch.inference_mode():
         yield
-
-
-def release_encoders(family: Family) -> None:
-    """Give the reference encoders' memory back to the system. The next clip loads them again."""
-    family.release_encoders()
-    with suppress(OSError):
-        ctypes.CDLL("libc.so.6").malloc_trim(0)  # glibc would keep it for reuse

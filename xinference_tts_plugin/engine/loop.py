@@ -10,12 +10,14 @@ from typing import Any, Protocol
 
 from loguru import logger
 
+from ..backends import return_freed_memory
 from ..errors import ModelLost, Overloaded, SpeechError, SynthesisFailed, breakdown, summary
 from .job import Job, Listener
 from .policy import Limits, Need
 
 MAX_UNREAD = 120.0  # seconds of audio that a job may be ahead of its reader
 MAX_SILENCE = 30.0  # seconds that a reader so far behind may go without reading, before the job is dropped
+REST_AFTER = 30.0  # idle seconds, after which freed memory goes back to the system
 CLOSED = "The model has been closed."
 
 
@@ -137,8 +139,15 @@ class Engine:
             for job in [job for job in self._jobs if job.done or job.listener.cancelled]:
                 self._jobs.remove(job)
                 worker.release(job)
-            self._wake.wait_for(lambda: self._jobs or self._closed)
+            resting = not self._wake.wait_for(self._is_wanted, REST_AFTER)
+        if resting:
+            return_freed_memory()
+        with self._wake:
+            self._wake.wait_for(self._is_wanted)
             return None if self._closed else [job for job in self._jobs if not _far_ahead(job)]
+
+    def _is_wanted(self) -> bool:
+        return bool(self._jobs) or self._closed
 
 
 def _far_ahead(job: Job) -> bool:

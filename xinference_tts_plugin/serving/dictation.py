@@ -6,10 +6,13 @@ import queue
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
+from ..errors import SynthesisFailed
 from .messages import Addition
 
 if TYPE_CHECKING:
     from ..voices import Directory
+
+IDLE_SECONDS = 120  # without text, after which a turn fails
 
 
 class Dictation:
@@ -24,7 +27,11 @@ class Dictation:
         return cast("Directory", self)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._pieces.get, None)
+        try:
+            while (piece := self._pieces.get(timeout=2 * IDLE_SECONDS)) is not None:
+                yield piece
+        except queue.Empty:  # the API process would have ended the turn by now, so it has gone
+            raise SynthesisFailed("The rest of the text never came.") from None
 
     def add(self, addition: Addition) -> None:
         if (more := addition.directory) is not None:

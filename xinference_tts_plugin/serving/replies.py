@@ -18,7 +18,8 @@ from ..errors import InvalidRequest
 from ..speech import SpeechStream
 from .messages import Piece
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**30
 

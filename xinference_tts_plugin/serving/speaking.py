@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from ..audio import FORMATS
-from ..errors import InvalidRequest
+from ..errors import InvalidRequest, ModelLost
 from ..text.segments import voice_names
 from ..voices import Directory, Library
 from ..wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
@@ -29,9 +29,8 @@ async def respond(request: Request, model: Served, body: Body) -> Response:
     async with as_statuses(model):
         asked = await SpeechBody.parse(body)
         order = await order_for(model, asked)
-        pieces = watched(model, transport.pieces(await model.replica(), order), route="http")
         # The status waits for the first audio, because no later error can change it.
-        first = await while_connected(request.receive, anext(pieces))
+        _, first, pieces = await while_connected(request.receive, begin(model, order, route="http"))
     headers, media_type = _headers(first, asked), _media_type(first, asked)
     if asked.stream:
         return LiveResponse(_content(first, asked), _rest(model, pieces, asked), pieces, headers, media_type)
@@ -53,6 +52,23 @@ async def order_for(model: Served, asked: SpeechBody) -> Order:
 
     options = {**asked.options, "voice": voice}
     return Order(asked.text, options, await asyncio.to_thread(look_up), asked.container, live=asked.stream)
+
+
+async def begin(model: Served, order: Order, *, route: str) -> tuple[Any, Piece, AsyncGenerator[Piece, None]]:
+    """The replica that took an order, its first piece and the rest. Until that piece, another can stand in, once."""
+
+    async def on(replica: Any) -> tuple[Any, Piece, AsyncGenerator[Piece, None]]:
+        pieces = watched(model, transport.pieces(replica, order), route=route)
+        return replica, await anext(pieces), pieces
+
+    chosen = await model.replica()
+    try:
+        return await on(chosen)
+    except ModelLost:
+        for _ in range(2 * (model.replicas - 1)):  # other callers take turns too
+            if (other := await model.replica()).uid != chosen.uid:
+                return await on(other)
+        raise
 
 
 def _is_nested(value: object) -> bool:

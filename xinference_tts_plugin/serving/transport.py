@@ -39,7 +39,7 @@ async def pieces(replica: Any, order: Order) -> AsyncGenerator[Piece, None]:
         lost = True
         raise
     finally:
-        release = asyncio.create_task(_release(replica, opening))
+        release = asyncio.create_task(_release(replica, order, opening))
         _releases.add(release)
         release.add_done_callback(_releases.discard)
         if not lost:
@@ -55,12 +55,14 @@ async def dictate(replica: Any, addition: Addition) -> None:
     await answer(replica, replica.dictate(addition))
 
 
-async def _release(replica: Any, opening: Awaitable[Any]) -> None:
+async def _release(replica: Any, order: Order, opening: Awaitable[Any]) -> None:
     """Drop the replica's generator, which closes its speech, and give back the place under `request_limits`."""
     with suppress(Exception):  # a refused order holds nothing, and nor does a process that has died
         stream = await opening
         stream._gc_destroy = False  # or it would do this again when collected, while blocking the event loop
         try:
             await stream.destroy()
+            if order.dictation is not None:  # a call that missed its cancellation would wait for more text for ever
+                await replica.dictate(Addition(order.dictation, (), None, last=True))
         finally:
             await _release_model_stream(replica, stream)

@@ -13,12 +13,11 @@ from fastapi import HTTPException
 
 from ..text.segments import voice_names
 from ..voices import Directory, Library
-from . import transport
+from . import speaking, transport
 from .access import Served
+from .dictation import IDLE_SECONDS
 from .messages import Addition, Order, Piece
-from .observing import watched
 
-IDLE_SECONDS = 120  # an open turn holds one of the model's places
 _LONGEST_TAG = 1000
 
 Send = Callable[[bytes | dict[str, Any]], Awaitable[None]]
@@ -46,13 +45,10 @@ class Turn:
 
     async def speak(self, model: Served, send: Send) -> dict[str, Any]:
         """Send the turn's audio and events, and return the one that ends it. Cancelling this stops the work."""
-        replica = await model.replica()
+        # The first piece is an empty one, which says that the replica is ready for text.
+        replica, piece, pieces = await speaking.begin(model, self._order, route="websocket")
         try:
-            async with (
-                aclosing(watched(model, transport.pieces(replica, self._order), route="websocket")) as pieces,
-                asyncio.TaskGroup() as beside,
-            ):
-                piece = await anext(pieces)  # an empty one, which says that the replica is ready for text
+            async with aclosing(pieces), asyncio.TaskGroup() as beside:
                 beside.create_task(self._dictate(model, replica))
                 await send(self._event("started", sample_rate=piece.sample_rate, seed=piece.seed))
                 async for piece in pieces:

@@ -186,7 +186,7 @@ class Page:
         controls = [self.notice, *controls]
 
         def refresh(values: dict[Any, Any], request: gr.Request) -> Updates:
-            visit, updates = self._visit(values, request), {}
+            visit, updates = self._visit(values, request), Updates()
             for step in self._steps(handler, visit):
                 updates |= step
             proposals = [_proposal(visit, control, updates) for control in controls]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from ...thirdparty.layers.family import FrameFamily
 from ...thirdparty.layers.sampler import Sampler
 from ...thirdparty.layers.streaming import Conv
 from ...thirdparty.layers.transformer import Transformer
+from ..memory import return_freed_memory
 from ..runner import Runner, swap
 from .attention import KernelAttention
 from .codebooks import KernelWriter
@@ -60,7 +60,7 @@ class CpuRunner(Runner):
         if family.tolerant is not None:
             use_kernels(family.tolerant, self.variant.int8, team)
         use_kernels(family.codec, self.variant.float32, team)
-        _return_freed_memory()
+        return_freed_memory()
         super().__init__(family, torch.device("cpu"), rows)
 
     @property
@@ -76,11 +76,3 @@ class CpuRunner(Runner):
         restore.start()
         restore.join()
         yield
-
-
-def _return_freed_memory() -> None:
-    """glibc would keep the unpacked weights' pages for reuse."""
-    try:
-        ctypes.CDLL("libc.so.6").malloc_trim(0)
-    except OSError:
-        return
