@@ -14,8 +14,9 @@ SETUP := pyproject.toml xinference_tts_plugin.pth $(CONSTRAINTS)
 demo: $(RUNNABLE)
 	$(BIN)/python examples/demo.py $(if $(MODEL),--model "$(MODEL)") $(if $(MODEL_PATH),--model-path "$(MODEL_PATH)")
 
+# OpenMP's idle threads would spin against the other worker.
 test: $(INSTALLED) $(CLIENTS)/.installed
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 # The GPU's tests, and its benchmark at 10 and 20 requests a second. MODEL= is a name or a folder.
 gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice

@@ -13,6 +13,15 @@ from xinference_tts_plugin import catalog
 pytest_plugins = ["tests.support.server"]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, a file's tests share a worker and so their fixtures. One worker has the server."""
+    served = {item.path for item in items if "server" in item.fixturenames}
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("server" if item.path in served else item.path.stem))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def tts_home(tmp_path_factory):
     """No test sees the user's own voices, or changes them."""

@@ -9,7 +9,7 @@ from typing import Any
 from loguru import logger
 
 from .audio import decode_clip
-from .backends import encoding
+from .backends import encoded
 from .errors import InvalidRequest
 from .request import SpeechRequest
 from .thirdparty.layers.family import Clip, Family, Options
@@ -151,8 +151,7 @@ class Casting:
             words = transcribe(recording) if listen else transcript
             if listen and not words:
                 raise InvalidRequest("Whisper heard no words in the recording. Give its transcript, or another clip.")
-            with encoding():
-                return self._family.prepare_voice(Clip(samples, rate, words))
+            return encoded(self._family, Clip(samples, rate, words))
 
         return self._prepared.get((digest, transcript, listen), encode)
 

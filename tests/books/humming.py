@@ -10,10 +10,6 @@ from xinference_tts_plugin.remote import Reply
 RATE = 8000
 
 
-def pitch_of(text):
-    return 300 + zlib.crc32(text.encode()) % 2500
-
-
 class Hummer:
     """Hums a note for each text, a millisecond for each character on top of 50."""
 
@@ -28,5 +24,5 @@ class Hummer:
     def speak(self, text, options, stop):
         self.asked[text] = options
         time = np.arange((50 + len(text)) * RATE // 1000) / RATE
-        wav = wav_bytes(0.3 * np.sin(2 * np.pi * pitch_of(text) * time), RATE)
+        wav = wav_bytes(0.3 * np.sin(2 * np.pi * (300 + zlib.crc32(text.encode()) % 2500) * time), RATE)
         return Reply(wav, "runaway" if text in self.failing else None)

@@ -1,18 +1,18 @@
-"""A listener gets the whole chapter, where the subtitles say that it is."""
+"""With the starter voice, a listener gets the whole chapter, where the subtitles say that it is."""
 
 import re
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
-import pytest
 
-from tests.books.humming import Hummer, pitch_of
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import load
-from xinference_tts_plugin.audio import decode_clip
+from xinference_tts_plugin.audio import decode_clip, encode
 from xinference_tts_plugin.books import LocalSpeaker, Output, narrate, read_document
 
-CHAPTER = Path(__file__).with_name("chapter.md").read_text()
+CHAPTER = Path(__file__).with_name("chapter.md")
+WINDOW = 29  # seconds that Whisper hears at once
 
 
 def words(text):
@@ -29,30 +29,28 @@ def read_cues(path):
         yield start, end, text
 
 
-def listen(text, speaker, folder):
-    """Each cue's samples and words. No sound lies outside a cue, so they are all that there is to hear."""
-    document = read_document(text.encode(), "chapter.md")
-    narrate(document, speaker, Output(folder / "book.m4b"), folder / "work", {"seed": 1}, concurrency=1)
-    samples, rate = decode_clip((folder / "book.m4b").read_bytes(), max_seconds=3600)
-    cues, outside = list(read_cues(folder / "book.srt")), samples.copy()
-    assert words(" ".join(said for *_, said in cues)) == words(text)
+def test_whisper_recovers_a_chapter_and_its_subtitles_line_up(tmp_path):
+    with load("Piper") as model:
+        document = read_document(CHAPTER.read_bytes(), CHAPTER.name)
+        narrate(document, LocalSpeaker(model), Output(tmp_path / "book.m4b"), tmp_path / "work", {"seed": 1})
+    samples, rate = decode_clip((tmp_path / "book.m4b").read_bytes(), max_seconds=3600)
+    cues = list(read_cues(tmp_path / "book.srt"))
+    assert words(" ".join(text for *_, text in cues)) == words(CHAPTER.read_text())
+    assert len(words(CHAPTER.read_text())) >= 1000
+
+    # No sound lies outside a cue, so the stretches below are all that there is to hear.
+    outside = samples.copy()
     for start, end, _ in cues:
         outside[max(0, int((start - 0.05) * rate)) : int((end + 0.05) * rate)] = 0
-        assert np.abs(samples[int(start * rate) : int(min(end, start + 0.3) * rate)]).max() > 0.003
+        assert np.abs(samples[int(start * rate) : int((start + 0.3) * rate)]).max() > 0.003
     assert np.abs(outside).max() < 0.01
-    return [(samples[int(start * rate) : int(end * rate)], said) for start, end, said in cues], rate
 
-
-def test_each_cue_of_a_long_chapter_holds_its_own_sound(tmp_path):
-    assert len(words(CHAPTER)) >= 1000
-    cues, rate = listen(CHAPTER, hummer := Hummer(), tmp_path)
-    for (samples, said), asked in zip(cues, hummer.asked, strict=True):
-        assert words(asked) == words(said)
-        assert np.abs(np.fft.rfft(samples, rate)).argmax() == pytest.approx(pitch_of(asked), abs=2)
-
-
-def test_whisper_recovers_what_the_starter_voice_reads(tmp_path):
-    opening = "\n\n".join(CHAPTER.split("\n\n")[:2])  # as much as Whisper hears at once
-    with load("Piper") as model:
-        listen(opening, LocalSpeaker(model), tmp_path)
-    assert word_error_rate(opening, transcribe((tmp_path / "book.m4b").read_bytes())) < 0.1
+    while cues:
+        count = sum(end - cues[0][0] < WINDOW for _, end, _ in cues)
+        stretch, cues = cues[:count], cues[count:]
+        heard = transcribe(encode(samples[int(stretch[0][0] * rate) : int(stretch[-1][1] * rate)], rate, "wav"))
+        written = " ".join(text for *_, text in stretch)
+        assert word_error_rate(written, heard) < 0.15, (written, heard)
+        # The shortest sentence has more words than this, so none is missing, doubled or moved.
+        for kind, a, b, c, d in SequenceMatcher(None, words(written), words(heard), autojunk=False).get_opcodes():
+            assert kind == "equal" or max(b - a, d - c) < 6, (written, heard)

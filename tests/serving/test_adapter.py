@@ -3,20 +3,19 @@
 import asyncio
 import os
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
-from types import SimpleNamespace
-from unittest.mock import AsyncMock
 
 import pytest
 
+from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin import InvalidRequest, Overloaded, SynthesisFailed, load
 from xinference_tts_plugin.audio import FORMATS, encode
 from xinference_tts_plugin.casting import Casting
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
-from xinference_tts_plugin.serving import adapter, dictation, replies, transport
+from xinference_tts_plugin.serving import adapter, dictation, replies
 from xinference_tts_plugin.serving.messages import Order, Piece
 from xinference_tts_plugin.voices import Directory
 
@@ -24,7 +23,7 @@ from xinference_tts_plugin.voices import Directory
 @pytest.fixture
 def replica(checkpoint):
     replica = adapter.SpeechModel.__new__(adapter.SpeechModel)
-    replica._dictations = {}
+    replica._streams = weakref.WeakValueDictionary()
     with load(checkpoint("qwen3-customvoice"), "cpu", max_requests=3) as replica._model:
         yield replica
 
@@ -37,7 +36,7 @@ def order(text="Hello.", voice="default", **fields):
 def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(replica, started):
     async def drop():
         before = set(threading.enumerate())
-        stream = await replica.speech(order=order("", dictation="a"))
+        stream = await replica.speech(order=order("", dictated=True))
         (feeder,) = (thread for thread in set(threading.enumerate()) - before if thread.name == "tts-feeder")
         if started:
             await anext(stream)
@@ -46,26 +45,33 @@ def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(replica, star
         return feeder
 
     assert not asyncio.run(drop()).is_alive()
-    assert not replica._dictations
+    assert not replica._streams
 
 
-@pytest.mark.parametrize("caller", ["releases", "vanishes"])
-def test_a_wait_for_text_that_is_never_cancelled_still_ends(replica, monkeypatch, caller):
+@pytest.mark.parametrize("dictated", [False, True])
+def test_hanging_up_ends_a_stream_s_threads_though_its_generator_is_kept(replica, dictated):
     async def leave():
-        asked = order("", dictation="a")
+        before, asked = set(threading.enumerate()), order(ENDLESS_TEXT, dictated=dictated)
         stream = await replica.speech(order=asked)
         await anext(stream)
         waiting = asyncio.ensure_future(anext(stream))
-        if caller == "releases":
-            await transport._release(replica, asked, asyncio.sleep(0, SimpleNamespace(destroy=AsyncMock())))
-        with pytest.raises(SynthesisFailed, match="never came") if caller == "vanishes" else nullcontext():
-            await asyncio.wait_for(waiting, 60)
-        await stream.aclose()
+        await asyncio.sleep(0)
+        ours = [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("tts-")]
+        await replica.hang_up(asked.id)
+        await asyncio.wait_for(waiting, 60)
+        assert len(ours) >= 2
+        await asyncio.to_thread(until, lambda: not any(thread.is_alive() for thread in ours))
 
-    if caller == "vanishes":
-        monkeypatch.setattr(dictation, "IDLE_SECONDS", 0.01)
     asyncio.run(leave())
-    assert not replica._dictations
+
+
+def test_a_turn_whose_server_has_gone_does_not_wait_for_ever(replica, monkeypatch):
+    async def wait():
+        return [packed async for packed in await replica.speech(order=order("", dictated=True))]
+
+    monkeypatch.setattr(dictation, "IDLE_SECONDS", 0.01)
+    with pytest.raises(SynthesisFailed, match="never came"):
+        asyncio.run(wait())
 
 
 def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica, monkeypatch):

@@ -64,6 +64,9 @@ class Cluster:
             return repr(asked).encode()
         return Stream(order) if order.live else Piece(b"audio", (), 1, 24000, TIMINGS).pack()
 
+    async def hang_up(self, order):
+        pass
+
     async def decrease_serve_count(self):
         self.released = True
 

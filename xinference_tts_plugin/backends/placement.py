@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from ..errors import InvalidRequest, unknown
-from ..thirdparty.layers.family import FrameFamily
+from ..thirdparty.layers.family import Clip, Family, FrameFamily
 from ..wire import QUANTIZATIONS
 from .runner import Runner
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
-_ENCODING = threading.Lock()
+_ENCODER = ThreadPoolExecutor(1, "tts-encoder")
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,6 @@ def place(family: FrameFamily, placement: Placement, rows: int | None) -> Runner
     return Runner(family, device, rows)
 
 
-@contextmanager
-def encoding() -> Iterator[None]:
-    """For a family's reference encoders: one clip at a time, which bounds their memory."""
-    with _ENCODING, torch.inference_mode():
-        yield
+def encoded(family: Family, clip: Clip) -> Any:
+    """The clip as a prepared voice. One at a time bounds the encoders' memory, and one thread what malloc keeps."""
+    return _ENCODER.submit(torch.inference_mode()(family.prepare_voice), clip).result()

@@ -10,7 +10,7 @@ import asyncio
 import gc
 import os
 import weakref
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, MutableMapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..speech import SpeechStream
     from ..voices import Directory
     from .inquiry import Answer
+    from .replies import Stream
 
 _LAST_WORDS_SECONDS = 1.0  # for the errors to reach their callers
 
@@ -50,13 +51,14 @@ class SpeechModel:
         self._folder = Path(model_path)
         self._arguments = load_arguments(spec, options)
         self._model: Model | None = None
-        self._dictations: dict[str, Dictation] = {}
+        self._streams: MutableMapping[str, Stream] = {}  # by order
         complete_download(spec, model_path)
 
     def load(self) -> None:
         from ..model import load
 
         self._model = load(self._folder, **self._arguments)
+        self._streams = weakref.WeakValueDictionary()  # which could not have been pickled
         gc.freeze()  # or each full collection would walk all of PyTorch and Xinference, with every stream waiting
 
     def stop(self) -> None:
@@ -74,8 +76,12 @@ class SpeechModel:
         (await self._start((), order, order.directory)).close()
 
     async def dictate(self, addition: Addition) -> None:
-        if (dictation := self._dictations.get(addition.dictation)) is not None:  # or else its stream says why not
-            dictation.add(addition)
+        if (stream := self._streams.get(addition.order)) and stream.dictation:  # or else the stream says why not
+            stream.dictation.add(addition)
+
+    async def hang_up(self, order: str) -> None:
+        if stream := self._streams.pop(order, None):
+            stream.close()
 
     async def speech(
         self, *fields: object, order: Order | None = None, **kwargs: object
@@ -88,19 +94,18 @@ class SpeechModel:
                 "The request did not come through xinference-tts-plugin's route. Unless the model was still starting, "
                 "check that the plugin is installed and switched on where the supervisor runs."
             )
-        if (name := order.dictation) is None:
-            speech = await self._start(order.text, order, order.directory)
-            if order.live:
-                return replies.streamed(speech, order.container)
-            return await replies.whole(speech, order.container)
-        text = Dictation(order.directory)
+        if not order.live:
+            return await replies.whole(await self._start(order.text, order, order.directory), order.container)
+
+        text = Dictation(order.directory) if order.dictated else None
         try:
-            speech = await self._start(text, order, text.directory)
+            speech = await self._start(text or order.text, order, text.directory if text else order.directory)
         except BaseException:
-            text.close()
+            if text:
+                text.close()
             raise
-        self._dictations[name] = text
-        return replies.dictated(speech, order.container, weakref.finalize(speech, self._forget, name))
+        self._streams[order.id] = stream = replies.Stream(speech, order.container, text)
+        return stream.packed()
 
     @property
     def _loaded(self) -> Model:
@@ -118,7 +123,3 @@ class SpeechModel:
             # Xinference replaces a process that has ended, but would send requests to this one for ever.
             asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, os._exit, 1)
             raise
-
-    def _forget(self, dictation: str) -> None:
-        """This frees the thread that waits for text, even if Xinference drops the stream without starting it."""
-        self._dictations.pop(dictation).close()

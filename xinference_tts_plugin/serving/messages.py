@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -18,14 +19,15 @@ class Order:
     directory: Directory  # the voices that it names, since a replica shares no disk with the library
     container: str
     live: bool
-    dictation: str | None = None  # the text is still being written, and comes as additions under this id
+    dictated: bool = False  # the text is still being written, and comes as additions
+    id: str = field(init=False, default_factory=lambda: uuid.uuid4().hex)  # a copy gets its own
 
 
 @dataclass(frozen=True, repr=False)
 class Addition:
     """More text for an order, once its first piece has come back."""
 
-    dictation: str
+    order: str  # its id
     pieces: tuple[str, ...]
     directory: Directory | None  # the voices that they are the first to name
     last: bool

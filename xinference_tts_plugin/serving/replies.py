@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import asyncio
 import io
+import weakref
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict
 from typing import ParamSpec, TypeVar
 
 from ..audio.encoding import Encoder, FileWriter
 from ..errors import InvalidRequest
 from ..speech import SpeechStream
+from .dictation import Dictation
 from .messages import Piece
 
 P = ParamSpec("P")
@@ -24,18 +26,12 @@ T = TypeVar("T")
 MAX_FILE_BYTES = 2**30
 
 
-@contextmanager
-def _own_thread() -> Iterator[ThreadPoolExecutor]:
+async def aside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
     thread = ThreadPoolExecutor(1, "tts-reply")
     try:
-        yield thread
+        return await asyncio.wrap_future(thread.submit(work, *arguments, **options))
     finally:
         thread.shutdown(wait=False)
-
-
-async def aside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
-    with _own_thread() as thread:
-        return await asyncio.wrap_future(thread.submit(work, *arguments, **options))
 
 
 async def whole(speech: SpeechStream, container: str) -> bytes:
@@ -43,25 +39,28 @@ async def whole(speech: SpeechStream, container: str) -> bytes:
         return await aside(lambda: _piece(speech, _file(speech, container), 0, last=True).pack())
 
 
-async def streamed(speech: SpeechStream, container: str) -> AsyncGenerator[bytes, None]:
-    pieces = _pieces(speech, container)
-    with closing(speech), _own_thread() as thread:
-        while (piece := await asyncio.wrap_future(thread.submit(next, pieces, None))) is not None:
-            yield piece.pack()
+class Stream:
+    """Xinference only drops a stream's generator, and a cancelled call can keep that alive. So this can be closed."""
+
+    def __init__(self, speech: SpeechStream, container: str, dictation: Dictation | None) -> None:
+        self.dictation, self._speech, self._container = dictation, speech, container
+        self._thread = ThreadPoolExecutor(1, "tts-reply")
+        self.close = weakref.finalize(self, _end, speech, dictation, self._thread)
+
+    async def packed(self) -> AsyncGenerator[bytes, None]:
+        pieces = _pieces(self._speech, self._container)
+        with closing(self):
+            if self.dictation is not None:
+                yield _piece(self._speech, b"").pack()  # which says that the text may come
+            while self.close.alive and (piece := await asyncio.wrap_future(self._thread.submit(next, pieces, None))):
+                yield piece.pack()
 
 
-async def dictated(
-    speech: SpeechStream, container: str, afterwards: Callable[[], object]
-) -> AsyncGenerator[bytes, None]:
-    """For a text that is still to come. The first piece is empty, and says that it may."""
-    try:
-        yield _piece(speech, b"", 0).pack()
-        async with aclosing(streamed(speech, container)) as reply:
-            async for packed in reply:
-                yield packed
-    finally:
-        speech.close()
-        afterwards()
+def _end(speech: SpeechStream, dictation: Dictation | None, thread: ThreadPoolExecutor) -> None:
+    speech.close()
+    if dictation is not None:
+        dictation.close()
+    thread.shutdown(wait=False)
 
 
 def _file(speech: SpeechStream, container: str) -> bytes:

@@ -56,13 +56,11 @@ async def dictate(replica: Any, addition: Addition) -> None:
 
 
 async def _release(replica: Any, order: Order, opening: Awaitable[Any]) -> None:
-    """Drop the replica's generator, which closes its speech, and give back the place under `request_limits`."""
+    """End the replica's work, drop its generator and give back the place under `request_limits`."""
     with suppress(Exception):  # a refused order holds nothing, and nor does a process that has died
         stream = await opening
         stream._gc_destroy = False  # or it would do this again when collected, while blocking the event loop
         try:
-            await stream.destroy()
-            if order.dictation is not None:  # a call that missed its cancellation would wait for more text for ever
-                await replica.dictate(Addition(order.dictation, (), None, last=True))
+            await asyncio.gather(replica.hang_up(order.id), stream.destroy())
         finally:
             await _release_model_stream(replica, stream)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import replace
@@ -27,7 +26,7 @@ class Turn:
     def __init__(self, number: int, settings: Order) -> None:
         self.number = number
         self.size = 0  # characters so far
-        self._order = replace(settings, dictation=uuid.uuid4().hex)
+        self._order = replace(settings, dictated=True)
         self._unsent: list[str] = []
         self._ended = False
         self._news = asyncio.Event()
@@ -68,7 +67,6 @@ class Turn:
 
     async def _dictate(self, model: Served, replica: Any) -> None:
         """One call at a time, each with all that has come since the last."""
-        assert self._order.dictation is not None
         last = False
         while not last:
             try:
@@ -80,7 +78,7 @@ class Turn:
             pieces, self._unsent, last = tuple(self._unsent), [], self._ended
             text = self._open_tag + "".join(pieces)
             directory = await asyncio.to_thread(self._new_voices, text, model.name) if "[" in text else None
-            await transport.dictate(replica, Addition(self._order.dictation, pieces, directory, last))
+            await transport.dictate(replica, Addition(self._order.id, pieces, directory, last))
 
     def _new_voices(self, text: str, model: str) -> Directory | None:
         """A tag may be cut across pieces, so one that is still open is read again with the next."""
