@@ -128,7 +128,7 @@ def sources():
 def build(kind, folder):
     """The address to install from."""
     if kind == "git":
-        return f"git+{ROOT.as_uri()}"
+        return "git+" + ROOT.as_uri().replace("://", "://localhost", 1)  # an older pip wants a host
     if kind == "wheel":
         run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
         return next(folder.glob("*.whl")).as_uri()
