@@ -220,7 +220,7 @@ def decoded(data: bytes, container: str) -> np.ndarray:
 
 
 def census(run: Drill, server: LocalServer) -> dict[str, tuple[int, int, int]]:
-    """Resident bytes, threads and open files by process, once what the last callers left has ended."""
+    """Its own resident bytes, threads and open files by process, once what the last callers left has ended."""
     time.sleep(REST_AFTER + 10)
     counts = {}
     for process in sorted(server.processes.all(), key=lambda process: process.pid):
@@ -228,7 +228,8 @@ def census(run: Drill, server: LocalServer) -> dict[str, tuple[int, int, int]]:
             title = " ".join(process.cmdline())
             name = f"{process.pid} {title.strip() if title.startswith('Model: ') else 'Xinference'}"
             pooled = int((run.folder / f"{process.pid}.pooled").read_text())
-            counts[name] = process.memory_info().rss, process.num_threads() - pooled, process.num_fds()
+            memory = process.memory_info()  # mapped files come and go with the machine's other work
+            counts[name] = memory.rss - memory.shared, process.num_threads() - pooled, process.num_fds()
     return counts
 
 

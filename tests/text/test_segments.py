@@ -147,3 +147,11 @@ def test_lexicon_formats(value):
 def test_a_bad_lexicon_names_the_cause(value, message):
     with pytest.raises(InvalidRequest, match=message):
         Lexicon.parse(value)
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    ["replacement,word\nsequel,SQL", "sep=;\nSQL;sequel", "My words,\n\nDraft\nWord,Replacement\nSQL,sequel"],
+)
+def test_a_spreadsheet_s_header_and_titles_are_no_entries(sheet):
+    assert Lexicon.parse(sheet).entries == {"SQL": "sequel"}

@@ -19,7 +19,8 @@ MAX_LINES = 5 * MAX_ENTRIES  # with comments and blank ones
 # Whole words where the script has words, single characters elsewhere.
 _TOKEN = pattern(rf"(?s)(?:{SPACED}|(?<=\d)[.,](?=\d))+|\s+|.")
 _JSON = pattern(r"""\s*(?:\{\s*["'}]|\[\s*["{\[\]])""")
-_HEADER = ("word", "replacement")
+_HEADER: tuple[str, ...] = ("word", "replacement")
+_TITLE_ROWS = 10  # in which a spreadsheet's header is looked for. A lone cell above it is a title
 
 
 def _key(token: str) -> str:
@@ -131,10 +132,18 @@ def _columns(line: str) -> list[str]:
 def _from_lines(text: str) -> Iterator[tuple[str, str]]:
     if len(lines := text.splitlines()) > MAX_LINES:
         raise InvalidRequest(f"The lexicon has {len(lines):,} lines. Keep it to {MAX_ENTRIES:,} entries.")
-    for number, line in enumerate(lines, 1):
-        if not line.strip(" \t,;") or line.lstrip().startswith("#"):
-            continue
-        cells = _columns(line.strip(" "))
+    rows = [
+        (number, line, _columns(line.strip(" ")))
+        for number, line in enumerate(lines, 1)
+        if line.strip(" \t,;") and not line.lstrip().startswith("#") and line not in ("sep=,", "sep=;")
+    ]
+    order = _HEADER
+    for index, (_, _, cells) in enumerate(rows[:_TITLE_ROWS]):
+        if sorted(names := tuple(map(str.lower, cells))) == sorted(_HEADER):
+            order, rows = names, [row for row in rows[:index] if row[2][1:] not in ([], [""])] + rows[index + 1 :]
+            break
+    for number, line, cells in rows:
+        cells = cells if order == _HEADER else cells[::-1]
         if problem := _problem(*cells) if cells else "write word = replacement, or two columns (a path is not read)":
             raise InvalidRequest(f"Line {number} of the lexicon, {line[:60]!r}: {problem}.")
         if (cells[0].lower(), cells[1].lower()) != _HEADER:
