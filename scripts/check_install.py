@@ -23,6 +23,8 @@ import wave
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 
+from huggingface_hub.constants import HF_HUB_CACHE
+
 from xinference_tts_plugin import catalog
 from xinference_tts_plugin.wire import ENGINE
 
@@ -89,6 +91,7 @@ class Environment:
         }
         self._variables = inherited | {
             "PYTHONPATH": str(guard),
+            "HF_HUB_CACHE": HF_HUB_CACHE,
             "OFFLINE_LOG": str(self._attempts),
             "XINFERENCE_HOME": str(scratch / "xinference"),
         }
@@ -110,7 +113,7 @@ class Environment:
         try:
             return run(*command, cwd=self.folder, env=self._variables)
         finally:
-            require(not self._attempts.exists(), self._attempts.exists() and self._attempts.read_text())
+            require(not self._attempts.exists(), self._attempts.exists() and self._attempts.read_text()[:5000])
 
     def ask(self, code):
         return json.loads(self.run(self.python, "-c", code).stdout.splitlines()[-1])

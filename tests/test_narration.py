@@ -45,6 +45,10 @@ def test_a_pause_may_open_or_close_a_text(tiny):
     assert len(speech.audio) == 1.5 * RATE + 5 * FRAME / 2
 
 
+def test_a_long_pause_comes_a_second_at_a_time(tiny):
+    assert [len(chunk) for chunk in tiny("qwen3-customvoice").stream("[pause 2.5]")] == [24000, 24000, 12000]
+
+
 def test_a_voice_tag_changes_the_speaker_and_a_typo_in_one_is_refused_before_any_audio(tiny):
     model, greedy = tiny(KIND), {"temperature": 0, "max_new_tokens": 5}
     first, second = model.info.voices[:2]

@@ -14,11 +14,12 @@ import torch
 from loguru import logger
 
 from . import catalog
-from .backends import Placement, place, return_freed_memory
+from .backends import Placement, place
 from .casting import Casting, Role, Speaker
 from .engine import Engine, FrameWorker, SegmentWorker
 from .engine.loop import CLOSED
 from .errors import InvalidRequest, SpeechError, SynthesisFailed, breakdown
+from .heap import return_freed_memory
 from .narration import Narration
 from .request import SpeechRequest, Text, checked_text
 from .speech import Speech, SpeechStream

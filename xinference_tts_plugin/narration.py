@@ -128,13 +128,19 @@ class Narration:
             while (item := self._submitted.get()) is not None and not self.listener.cancelled:
                 if isinstance(item, Exception):
                     raise item
-                yield from self._rest(self.mixer.pause(item.seconds)) if isinstance(item, Pause) else self._speak(*item)
+                yield from self._pause(item.seconds) if isinstance(item, Pause) else self._speak(*item)
                 self._window.release()
             if not self.mixer.seconds and not self.listener.cancelled:
                 yield from self._rest(self.mixer.pause(NOTHING_TO_SAY))
         finally:
             self._ended = time.monotonic()
             self.cancel()
+
+    def _pause(self, seconds: float) -> Iterator[np.ndarray]:
+        """A second at a time: a minute in one chunk is megabytes, more than a WebSocket's client takes by default."""
+        whole, part = divmod(seconds, 1)
+        for length in [1.0] * int(whole) + [part]:
+            yield from self._rest(self.mixer.pause(length))
 
     def _rest(self, silence: np.ndarray) -> Iterator[np.ndarray]:
         if len(silence):

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from loguru import logger
 
-from ..backends import return_freed_memory
 from ..errors import ModelLost, Overloaded, SpeechError, SynthesisFailed, breakdown, summary
+from ..heap import return_freed_memory
 from .job import Job, Listener
 from .policy import Limits, Need
 

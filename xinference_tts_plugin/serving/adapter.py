@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelLost, SynthesisFailed
+from ..heap import share_arenas
 from ..wire import names_our_engine
 from .dictation import Dictation
 from .launch import complete_download, load_arguments
@@ -55,6 +56,7 @@ class SpeechModel:
         complete_download(spec, model_path)
 
     def load(self) -> None:
+        share_arenas()
         from ..model import load
 
         self._model = load(self._folder, **self._arguments)

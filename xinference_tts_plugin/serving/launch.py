@@ -37,7 +37,7 @@ def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def hub_cache_first(download: Callable[[Any], str]) -> Callable[[Any], str]:
-    """For `CacheManager.cache`, which asks the hub even for a model that `load` has already downloaded."""
+    """For `CacheManager.cache`, which asks the hub even for a model that is in the hub's own cache."""
     from xinference.model.utils import create_symlink
 
     @wraps(download)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import time
 from collections.abc import Mapping
@@ -31,7 +32,8 @@ class LocalServer:
     ) -> None:
         self.host = host
         self.port = port
-        self._env = dict(env or {})
+        # Left to choose, Xinference asks the network which hub it can reach, even for a model that it has.
+        self._env = {"XINFERENCE_MODEL_SRC": os.environ.get("XINFERENCE_MODEL_SRC") or "huggingface", **(env or {})}
         self._log = log
 
     @property

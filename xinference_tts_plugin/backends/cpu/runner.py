@@ -9,13 +9,13 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
+from ...heap import return_freed_memory
 from ...thirdparty.layers.attention import PrefixAttention
 from ...thirdparty.layers.codebooks import CodeWriter
 from ...thirdparty.layers.family import FrameFamily
 from ...thirdparty.layers.sampler import Sampler
 from ...thirdparty.layers.streaming import Conv
 from ...thirdparty.layers.transformer import Transformer
-from ..memory import return_freed_memory
 from ..runner import Runner, swap
 from .attention import KernelAttention
 from .codebooks import KernelWriter
