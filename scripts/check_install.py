@@ -44,7 +44,7 @@ AUDIO_MODELS = """
 import json
 from xinference.model import audio
 
-specs = {name: [spec.json() for spec in specs] for name, specs in audio.BUILTIN_AUDIO_MODELS.items()}
+specs = {name: [json.loads(spec.json()) for spec in specs] for name, specs in audio.BUILTIN_AUDIO_MODELS.items()}
 print(json.dumps({name: [specs[name], list(audio.AUDIO_ENGINES.get(name, ()))] for name in specs}))
 """
 STUDIO = f"""
