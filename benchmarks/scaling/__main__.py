@@ -42,6 +42,7 @@ class Cost:
 
 
 def _measure_here(work: Callable[[Any], object], value: object, result: Connection) -> None:
+    gc.freeze()  # a full collection would copy all of the parent's pages, once, and be charged to the work
     room = psutil.Process().memory_info().vms + KILL_MEGABYTES * 10**6
     for limit, bound in ((resource.RLIMIT_AS, room), (resource.RLIMIT_CPU, KILL_SECONDS), (resource.RLIMIT_CORE, 0)):
         resource.setrlimit(limit, (bound, bound))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..text.characters import pattern
 from .paragraphs import is_unspaced
 
-MAX_TAG_CHARACTERS = 250_000  # of one tag or comment, apart from the pictures in it
+MAX_TAG_CHARACTERS = 100_000  # of one tag or comment, apart from the pictures in it
 MAX_LINK_TITLE = 500
 
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
