@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import config, njit
 
 # Not numba's whole "fastmath": a NaN must survive a kernel, or nobody would notice it.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
@@ -24,7 +24,12 @@ def entry(function: Callable[..., Any]) -> Any:
     """A kernel that Python calls. It releases the GIL, and its machine code is kept on disk."""
     # numba only watches the function's own file, while what it calls lives in the others.
     function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
+    chosen = config.CACHE_DIR
     try:
+        # By default it would lie beside the source, where uninstalling would leave it.
+        config.CACHE_DIR = chosen or str(Path.home() / ".cache" / "xinference-tts-plugin")
         return njit(**_OPTIONS, nogil=True, cache=True)(function)
     except RuntimeError:  # no folder is writable, so each start compiles afresh
         return njit(**_OPTIONS, nogil=True)(function)
+    finally:
+        config.CACHE_DIR = chosen
