@@ -181,9 +181,10 @@ class Server:
             instances = self._json("GET", "/v1/models/instances", params={"model_name": name, "model_uid": uid})
             instance: dict[str, Any] = next(iter(instances), {"status": "TERMINATED"})
             replicas = instance.get("replica_statuses") or []
-            if any(part["status"] in ("ERROR", "TERMINATED") for part in (instance, *replicas)):
-                causes = (replica.get("error_message") for replica in replicas)
-                return next(filter(None, causes), "it was cancelled")
+            # A replica's status can change before its error is recorded, so that alone ends nothing.
+            causes = [cause for replica in replicas if (cause := replica.get("error_message"))]
+            if causes or instance["status"] in ("ERROR", "TERMINATED"):
+                return next(iter(causes), "it was cancelled")
             # The first replica that is up marks the whole model as ready.
             ready = sum(part["status"] == "READY" for part in (instance, *replicas)) > instance["replica"]
             if progress is not None:
