@@ -95,13 +95,13 @@ def test_half_a_file_is_an_error(awaited):
 
 @pytest.mark.parametrize("ending", ["READY", "ERROR"])
 def test_a_launch_lasts_until_every_replica_has_answered(ending):
-    states = [["READY"], ["READY", "CREATING"], ["READY", ending]]
+    states = [["READY"], ["READY", "CREATING"], ["TERMINATED"], ["READY", ending]]
 
     def answer(request):
         if request.method == "POST":
             return httpx.Response(200, json={"model_uid": "tts"})
         replicas = [{"status": status, "error_message": status == "ERROR" and "No room"} for status in states.pop(0)]
-        return httpx.Response(200, json=[{"status": "READY", "replica": 2, "replica_statuses": replicas}])
+        return httpx.Response(200, json=[{"status": replicas[0]["status"], "replica": 2, "replica_statuses": replicas}])
 
     with Server("http://127.0.0.1:9") as server:
         server._http._transport, server._http._mounts = httpx.MockTransport(answer), {}

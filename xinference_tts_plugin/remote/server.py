@@ -25,6 +25,7 @@ from .stream import Stream
 PATIENCE = 600.0  # seconds, for an answer and for a place in a full queue
 FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
 POLL_SECONDS = 0.25
+POLLS_FOR_A_CAUSE = 20  # a worker marks a launch as over before the supervisor records why
 
 
 class Reply(NamedTuple):
@@ -177,14 +178,18 @@ class Server:
 
     def _launch_failure(self, name: str, uid: str, progress: Callable[[float], object] | None) -> str | None:
         """Wait for a launch to end, and say why it failed if it did."""
+        unexplained = 0
         while True:
             instances = self._json("GET", "/v1/models/instances", params={"model_name": name, "model_uid": uid})
             instance: dict[str, Any] = next(iter(instances), {"status": "TERMINATED"})
             replicas = instance.get("replica_statuses") or []
-            # A replica's status can change before its error is recorded, so that alone ends nothing.
-            causes = [cause for replica in replicas if (cause := replica.get("error_message"))]
-            if causes or instance["status"] in ("ERROR", "TERMINATED"):
-                return next(iter(causes), "it was cancelled")
+            if cause := next(filter(None, (replica.get("error_message") for replica in replicas)), None):
+                return cause
+            if instance["status"] in ("ERROR", "TERMINATED"):
+                if (unexplained := unexplained + 1) > POLLS_FOR_A_CAUSE:
+                    return "it was cancelled"
+                time.sleep(POLL_SECONDS)
+                continue
             # The first replica that is up marks the whole model as ready.
             ready = sum(part["status"] == "READY" for part in (instance, *replicas)) > instance["replica"]
             if progress is not None:
