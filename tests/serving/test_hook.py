@@ -35,36 +35,36 @@ def test_the_hook_installs_once_unless_switched_off(switch, watchers):
     assert int(python(code, XINFERENCE_TTS_DISABLE=switch).stdout) == watchers
 
 
+def beside(files, folder, code):
+    """Runs the code with these files as its Xinference."""
+    for name, source in ({"xinference/__init__.py": ""} | files).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(source)
+    return python(code, PYTHONPATH=str(folder))
+
+
 @pytest.mark.parametrize("core", ["", "def match_audio(): pass"], ids=["attaching", "registering"])
 def test_a_failure_is_logged_and_leaves_xinference_working(tmp_path, core):
-    for name, source in (STRANGER | {"xinference/model/audio/core.py": core}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(source)
-    result = python("import xinference.model", PYTHONPATH=str(tmp_path))
+    result = beside(STRANGER | {"xinference/model/audio/core.py": core}, tmp_path, "import xinference.model")
     assert "built-in models are there" in result.stdout
     assert "could not attach to Xinference" in result.stderr
 
 
 @pytest.mark.parametrize(("version", "warned"), [("4.1.0", False), ("4.1.1", True), ("5.0.0", True)])
 def test_an_untested_version_of_xinference_is_named(tmp_path, version, warned):
-    (tmp_path / "xinference.py").write_text(f"__version__ = {version!r}")
-    said = python("import xinference", PYTHONPATH=str(tmp_path)).stderr
+    said = beside({"xinference/__init__.py": f"__version__ = {version!r}"}, tmp_path, "import xinference").stderr
     assert (f"not been tested with Xinference {version}, only with 4.1.0" in said) == warned
 
 
 def test_a_failure_to_guard_launches_leaves_the_supervisor(tmp_path):
-    (tmp_path / "xinference/core").mkdir(parents=True)
-    (tmp_path / "xinference/__init__.py").touch()
-    (tmp_path / "xinference/core/supervisor.py").write_text("class SupervisorActor: pass")
-    result = python("from xinference.core.supervisor import SupervisorActor", PYTHONPATH=str(tmp_path))
+    files = {"xinference/core/supervisor.py": "class SupervisorActor: pass"}
+    result = beside(files, tmp_path, "from xinference.core.supervisor import SupervisorActor")
     assert "could not attach to Xinference" in result.stderr
 
 
 def test_a_failure_to_add_our_routes_leaves_those_of_xinference(tmp_path):
-    (tmp_path / "xinference/api").mkdir(parents=True)
-    (tmp_path / "xinference/__init__.py").touch()
-    (tmp_path / "xinference/api/routers.py").write_text("def register_all_routes(api): print('routes are there')")
-    result = python("from xinference.api import routers; routers.register_all_routes(None)", PYTHONPATH=str(tmp_path))
+    files = {"xinference/api/routers.py": "def register_all_routes(api): print('routes are there')"}
+    result = beside(files, tmp_path, "from xinference.api import routers; routers.register_all_routes(None)")
     assert "routes are there" in result.stdout
     assert "could not attach to Xinference" in result.stderr
 

@@ -10,7 +10,8 @@ from typing import IO
 from ..errors import InvalidRequest
 from ..labels import one_line
 from ..text.files import MAX_TEXT_BYTES, decode_text
-from .epub import MAX_EPUB_BYTES, Epub
+from .container import MAX_EPUB_BYTES
+from .epub import Epub
 from .markdown import read_markdown
 from .plaintext import plain_chapters
 

@@ -13,10 +13,8 @@ from xml.etree.ElementTree import Element
 from loguru import logger
 
 from ..labels import shortened
-from .container import MAX_EPUB_BYTES, Container
+from .container import Container
 from .xhtml import BadPage, Page
-
-__all__ = ["MAX_EPUB_BYTES", "Epub"]
 
 MAX_COVER_BYTES = 16 * 2**20
 MAX_FIELD = 500  # characters of a title or an author

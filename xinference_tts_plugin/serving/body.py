@@ -17,6 +17,7 @@ from starlette.types import Message
 
 from ..audio import FORMATS
 from ..errors import InvalidRequest, unknown, validated
+from ..text.characters import size
 from ..wire import NATIVE_RATE, PCM_RATE, SPEECH
 from . import access
 from .statuses import Status
@@ -138,9 +139,9 @@ class SpeechBody:
             options["sample_rate"] = PCM_RATE
         events = fields.stream_format == "sse"
         text, stream = body.text("input"), _streams(fields)
-        if not stream and (size := len(text.encode(errors="replace"))) > MAX_WHOLE_BYTES:
+        if not stream and (length := size(text)) > MAX_WHOLE_BYTES:
             fix = "Ask for a stream, or send it in parts"
-            raise Status(413, f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {size:,}. {fix}.")
+            raise Status(413, f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {length:,}. {fix}.")
         return cls(text, options, container, stream, events, bool(fields.timestamps))
 
 

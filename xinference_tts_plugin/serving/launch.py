@@ -10,7 +10,7 @@ from typing import Any
 from .. import catalog
 from ..catalog.hubs import cached, missing
 from ..errors import InvalidRequest, unknown
-from ..wire import ENGINE
+from ..wire import names_our_engine
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
 
@@ -43,8 +43,7 @@ def hub_cache_first(download: Callable[[Any], str]) -> Callable[[Any], str]:
     @wraps(download)
     def cache(manager: Any) -> str:
         spec = manager._model_family
-        ours = getattr(spec, "engine", None) == ENGINE and not getattr(spec, "model_uri", None)
-        entry = catalog.entries().get(spec.model_name) if ours else None
+        entry = _downloaded_entry(spec) if names_our_engine(getattr(spec, "engine", None)) else None
         # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
         if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
             return download(manager)
@@ -60,8 +59,13 @@ def complete_download(spec: Any, folder: str) -> None:
     from xinference.model.cache_manager import CacheManager
     from xinference.model.utils import create_symlink
 
-    entry = catalog.entries().get(spec.model_name)
-    if entry is None or getattr(spec, "model_uri", None) or folder != CacheManager(spec).get_cache_dir():
+    entry = _downloaded_entry(spec)
+    if entry is None or folder != CacheManager(spec).get_cache_dir():
         return  # the user's own files
     if missing(Path(folder), entry.contents):
         create_symlink(str(catalog.download(entry, spec.model_hub)), folder)
+
+
+def _downloaded_entry(spec: Any) -> catalog.Entry | None:
+    """None for a fine-tune, whose files are the user's."""
+    return None if getattr(spec, "model_uri", None) else catalog.entries().get(spec.model_name)

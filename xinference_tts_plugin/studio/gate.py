@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..books.epub import MAX_EPUB_BYTES
+from ..books.container import MAX_EPUB_BYTES
 from .scratch import Scratch
 
 MAX_UPLOAD_BYTES = MAX_EPUB_BYTES
