@@ -81,7 +81,8 @@ def main() -> None:
             carry = Carry()
             state = codec.flow.start(voice, carry, live=True)
             carry.last = True
-            error = (codec.flow(torch.from_numpy(baseline.codes[0]), state, carry) - expected).numpy()
+            *_, mel = codec.flow.steps(torch.from_numpy(baseline.codes[0]), state, carry)
+            error = (mel - expected).numpy()
 
     print("| | Audio | RTF | First audio |\n|---|---|---|---|")
     print(row("default", ours), row("float32, as upstream runs", baseline), sep="\n")

@@ -25,7 +25,7 @@ from .request import SpeechRequest, Text, checked_text
 from .speech import Speech, SpeechStream
 from .text.segments import TextSettings, segments, voice_names
 from .text.segments import warm_up as warm_up_text
-from .thirdparty.layers.family import Family, FrameFamily, SegmentFamily, Traits
+from .thirdparty.layers.family import Family, FrameFamily, SegmentFamily
 from .voices import Directory, Library, LibraryError
 
 
@@ -161,10 +161,9 @@ class Model:
         narration = Narration(family, self._engine, request, live=live, mark_ends=mark_ends)
         stream = SpeechStream(narration, owner=self)
         try:
-            for tag in [None, *(voice_names(text, family.traits.tags) if isinstance(text, str) else ())]:
-                speaker_for(tag)
-            settings = _text_settings(request, family.traits, has_voice=speaker_for(None).voice is not None)
-            narration.begin(segments(text, settings), speaker_for)
+            tags = voice_names(text, family.traits.tags) if isinstance(text, str) else []
+            voices = [speaker_for(tag).voice for tag in [None, *tags]]
+            narration.begin(segments(text, _text_settings(request, family, voices)), speaker_for)
         except BaseException:
             stream.close()
             raise
@@ -201,10 +200,14 @@ class Model:
             self.start("Hello.", options, live=True, directory=Directory()).collect()
 
 
-def _text_settings(request: SpeechRequest, traits: Traits, *, has_voice: bool) -> TextSettings:
-    """The same for a stream and a whole file, so that a seed gives the same speech in both."""
-    shared = request.shared
+def _text_settings(request: SpeechRequest, family: Family, voices: list[Any]) -> TextSettings:
+    """The same for a stream and a whole file, so that a seed gives the same speech in both.
+
+    `voices` are the request's own, and then those that its text names.
+    """
+    shared, traits = request.shared, family.traits
     settings = TextSettings(request.language, shared.normalize, traits.tags, shared.lexicon, traits.segment_bytes)
     if (asked := request.own.segment_bytes()) is not None:
         return replace(settings, max_bytes=asked, min_bytes=asked, whole_bytes=asked)
-    return settings.cut_for(drifts=traits.drifts, has_voice=has_voice)
+    shortest = max(map(family.shortest_segment, voices))
+    return settings.cut_for(drifts=traits.drifts, has_voice=voices[0] is not None, shortest=shortest)

@@ -55,7 +55,7 @@ class Narration:
     def __init__(self, family: Family, engine: Engine, request: SpeechRequest, *, live: bool, mark_ends: bool) -> None:
         self.family, self.engine, self.request, self._mark_ends = family, engine, request, mark_ends
         self.mixer = Mixer(family.traits.sample_rate, request.shared)
-        self.listener = Listener(live=live, samples_per_second=family.traits.sample_rate * request.shared.speed)
+        self.listener = Listener(live=live, sample_rate=family.traits.sample_rate, speed=request.shared.speed)
         self.segments: list[SpokenSegment] = []
         self._submitted: queue.SimpleQueue[tuple[Segment, Job] | Pause | Exception | None] = queue.SimpleQueue()
         self._window = threading.Semaphore(LIVE_WINDOW if live else 2 * engine.limits.rows)
@@ -86,7 +86,7 @@ class Narration:
                 script = self._script(part, speaker_for(part.voice), next(seeds))
                 if part.voice in inventors:
                     script = replace(script, voice=self._kept_voice(inventors[part.voice]))
-                job = self._job(script)
+                job = self._job(script, trim=not part.verbatim)
                 if job.keeps_voice:
                     inventors[part.voice] = job
                 self.engine.submit(job)
@@ -112,16 +112,13 @@ class Narration:
         self.listener.wait_for(inventor)
         return None if inventor.problem else inventor.kept_voice
 
-    def _job(self, script: Script) -> Job:
-        cap, budget = (
-            self.request.shared.max_new_tokens,
-            guard.frame_budget(script.text, self.engine.limits.frame_seconds),
-        )
+    def _job(self, script: Script, *, trim: bool) -> Job:
+        cap = self.request.shared.max_new_tokens
+        budget = guard.frame_budget(script.text, self.engine.limits.frame_seconds)
         if isinstance(self.family, FrameFamily):
             budget = min(budget, self.family.max_frames)
-        return Job(
-            script, self.listener, cap or budget, capped=cap is not None, keeps_voice=self.family.invents_voice(script)
-        )
+        keeps_voice = self.family.invents_voice(script)
+        return Job(script, self.listener, cap or budget, capped=cap is not None, keeps_voice=keeps_voice, trim=trim)
 
     def chunks(self) -> Iterator[np.ndarray]:
         try:
@@ -144,15 +141,14 @@ class Narration:
 
     def _rest(self, silence: np.ndarray) -> Iterator[np.ndarray]:
         if len(silence):
-            self.listener.rest(len(silence) / self.mixer.sample_rate)
-            yield self._sent(silence)
+            yield self._sent(silence, pause=True)
 
     def _speak(self, segment: Segment, job: Job) -> Iterator[np.ndarray]:
         yield from self._rest(self.mixer.gap(segment.starts_paragraph))
         start, chunks = self.mixer.seconds, self.listener.read(job)
         if not self.listener.live:  # in one piece, so that its loudness is known before any gain is chosen
             chunks = iter([np.concatenate([NOTHING, *chunks])])
-        yield from map(self._sent, self.mixer.speech(chunks, trim=not segment.verbatim))
+        yield from map(self._sent, self._prebuffered(self.mixer.speech(chunks, trim=False)))
         if not self.listener.cancelled:
             end = self.mixer.seconds
             self.segments.append(SpokenSegment(segment.source, segment.spoken, start, end, job.problem, job.retries))
@@ -161,7 +157,20 @@ class Narration:
             if self._mark_ends:
                 yield NOTHING
 
-    def _sent(self, chunk: np.ndarray) -> np.ndarray:
+    def _prebuffered(self, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Trimming and effects can leave a sliver of the first chunk, which would end before the second comes."""
+        first = NOTHING
+        for chunk in chunks:
+            first = np.concatenate([first, chunk])
+            slack = self.listener.buffered(time.monotonic()) + len(first) / self.mixer.sample_rate
+            if slack >= self.listener.prebuffer:
+                break
+        if len(first):
+            yield first
+        yield from chunks
+
+    def _sent(self, chunk: np.ndarray, *, pause: bool = False) -> np.ndarray:
+        self.listener.play(len(chunk) / self.mixer.sample_rate, pause=pause)
         self._first_audio = self._first_audio or time.monotonic() - self.listener.arrived
         return chunk
 

@@ -82,3 +82,11 @@ def test_no_join_has_a_step(pause):
     high = np.full(500, 0.5, np.float32)
     pieces = [*mixer.speech([high]), mixer.gap(False), *mixer.speech(np.split(-high, 50)), mixer.pause(0.1)]
     assert np.abs(np.diff(np.concatenate(pieces))).max() < 0.02
+
+
+@pytest.mark.parametrize("size", [None, 5, 1920])
+def test_a_faint_click_does_not_end_the_leading_silence(size):
+    samples = np.concatenate([silence(0.32), voiced(0.5)])
+    clicked = samples.copy()
+    clicked[6:8] = 0.004
+    assert np.array_equal(mixed(clicked, size), mixed(samples))

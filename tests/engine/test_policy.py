@@ -26,6 +26,28 @@ def test_order_is_running_dry_then_unheard_then_nearest_deadline_then_background
 def test_background_work_fills_spare_rows_but_gives_way_to_a_pressed_stream():
     assert policy.choose_step([stream(5.0), *[background()] * 5], LIMITS).rows == [0, 1, 2, 3]
     assert policy.choose_step([stream(0.1), *[background()] * 5], LIMITS).rows == [0, 1]
+    assert policy.choose_step([stream(None), *[background()] * 5], LIMITS).rows == [0]
+    assert policy.choose_step([stream(None), *[background()] * 5], replace(LIMITS, overlaps=True)).rows == [0, 1]
+
+
+def test_a_starved_file_goes_before_a_stream_only_in_its_turn():
+    needs = [background(idle=30.0), stream(None), stream(0.1)]
+    assert policy.ranked(needs) == [2, 1, 0]
+    assert policy.ranked(policy.with_background_turn(needs)) == [0, 2, 1]
+
+
+@pytest.mark.parametrize(("slack", "turns"), [(0.1, [3, 7, 11]), (None, [5, 11])], ids=["playing", "unheard"])
+def test_background_work_gets_a_turn_after_each_stretch_of_streams(slack, turns):
+    share, needs = policy.BackgroundShare(), [background(idle=30.0), stream(slack)]
+    assert not any(share.is_due(needs[:1], now) for now in range(-99, 0))  # waiting among files earns no turn
+    assert [now for now in range(12) if share.is_due(needs, now)] == turns
+
+
+def test_a_turn_is_kept_until_background_work_has_a_slot():
+    share, needs = policy.BackgroundShare(), [background(idle=30.0, admitted=False), stream(0.1)]
+    assert [now for now in range(6) if share.is_due(needs, now)] == [3, 4, 5]
+    needs[0] = background(idle=30.0)
+    assert [share.is_due(needs, now) for now in (6, 6.05, 6.2)] == [True, True, False]
 
 
 def test_background_work_leaves_slots_for_streams():
@@ -69,16 +91,22 @@ def test_nobody_starves_while_hungry_streams_keep_arriving(seed):
         return [Need(awaited, None, 0.0, prompt=rng.randrange(200)), rng.randrange(1, 30)]
 
     jobs = [job(rng.random() < 0.5) for _ in range(12)]
-    first = list(jobs)
-    for _ in range(20_000):
+    first, share = list(jobs), policy.BackgroundShare()
+
+    def needs(turn):
+        plain = [need for need, _ in jobs]
+        return policy.with_background_turn(plain) if turn else plain
+
+    for step in range(20_000):
         while sum(need.awaited for need, _ in jobs) < crowd:
             jobs.append(job(awaited=True))
+        turn = share.is_due(needs(turn=False), step * pace)
         free = limits.slots - sum(need.admitted and need.generating for need, _ in jobs)
-        admissions = policy.choose_admissions([need for need, _ in jobs], free, limits)
+        admissions = policy.choose_admissions(needs(turn), free, limits)
         assert len(admissions) <= free
         for index in admissions:
             jobs[index][0] = replace(jobs[index][0], admitted=True)
-        plan = policy.choose_step([need for need, _ in jobs], limits)
+        plan = policy.choose_step(needs(turn), limits)
         assert len(plan.rows) <= limits.rows
         for index, (need, left) in enumerate(jobs):
             need = replace(need, idle=need.idle + pace, prompt=need.prompt - plan.prefill.get(index, 0))
@@ -88,7 +116,7 @@ def test_nobody_starves_while_hungry_streams_keep_arriving(seed):
                 slack = rng.choice([0.0, 0.0, 0.3, 5.0])
                 need = replace(need, idle=0.0, slack=slack, generating=left > 0, undecoded=need.undecoded + 1)
             jobs[index][:] = need, left
-        for index, count in policy.choose_chunks([need for need, _ in jobs], limits, pace).items():
+        for index, count in policy.choose_chunks(needs(turn), limits, pace).items():
             need = jobs[index][0]
             assert count <= need.undecoded
             jobs[index][0] = replace(need, decoded=need.decoded + count, undecoded=need.undecoded - count)

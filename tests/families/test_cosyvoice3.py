@@ -96,15 +96,15 @@ def test_a_reading_knows_only_its_own_tokens_and_keeps_to_its_lengths(family, vo
     assert not any(family.begin(script(voice)).controls()[name].any() for name in ("seen", "repeated"))
     reading, embedding = Reading(torch.zeros(1, 4), 1, family.config.llm), torch.zeros(4)
     kept, may_stop = [], []
-    for token in [7, *[1, 2] * 4, 9, 28, *range(100, 109)]:
+    for token in [7, *[1, 2] * 4, 9, 28, *range(100, 249)]:
         assert not reading.ran_out
         may_stop.append(not reading.controls()["banned"][CODES:].any())
         kept += reading.advance([token], embedding) or []
     assert reading.ran_out
-    assert may_stop == [False] * 2 + [True] * 18
+    assert may_stop == [False] * 2 + [True] * 158
     assert kept[:8] == [7, 1, 2, 1, 2, 1, 9, 28]  # the sixth and later of a run of silence are dropped
-    assert np.flatnonzero(reading.controls()["repeated"]).tolist() == [28, *range(100, 109)]
-    assert np.flatnonzero(reading.controls()["seen"]).tolist() == [1, 2, 7, 9, 28, *range(100, 109)]
+    assert np.flatnonzero(reading.controls()["repeated"]).tolist() == [*range(239, 249)]
+    assert np.flatnonzero(reading.controls()["seen"]).tolist() == [1, 2, 7, 9, 28, *range(100, 249)]
     assert (reading.advance([CODES + 150], embedding), reading.ended) == (None, True)
 
 
@@ -121,6 +121,21 @@ def test_a_row_inherits_no_history_and_tokens_do_not_repeat_within_the_window(ti
 def test_running_to_the_models_own_limit_is_reported(tiny):
     (segment,) = tiny(KIND).synthesize("I", temperature=0).segments
     assert segment.problem == "runaway"
+
+
+@pytest.mark.parametrize(
+    ("transcript", "first"),
+    [
+        (None, "Sure. I can do that for you today."),
+        ("Words that go on. " * 5, "Sure. I can do that for you today. It will not take long."),
+    ],
+)
+def test_the_first_segment_is_not_much_shorter_than_the_transcript(tiny, clip, transcript, first):
+    text = "Sure. I can do that for you today. It will not take long. Please hold the line."
+    options = {"prompt_speech": clip, "prompt_text": transcript, "max_new_tokens": 2}
+    for given in (text, iter(text)):
+        assert tiny(KIND).stream(given, **options).collect().segments[0].source == first
+    assert [segment.source for segment in tiny(KIND).synthesize("Sure.", **options).segments] == ["Sure."]
 
 
 def test_a_stream_solves_each_frame_once_however_its_tokens_arrive(family, voice):
@@ -141,7 +156,7 @@ def test_past_the_memory_bound_a_stream_recomputes_and_gives_the_same_audio(fami
     flow.most_kept, kept = most_kept, []
     flow._openings.clear()
     gc.collect()
-    flow.register_forward_hook(lambda *_: kept.append(sum(solved.frames for solved in flow._kept)))
+    family.codec.register_forward_hook(lambda *_: kept.append(sum(solved.frames for solved in flow._kept)))
     chunks, solved = decoded(family, voice, 3)
     assert snr_db(expected, torch.cat(chunks)) > 50
     assert max(kept) == most_kept // 10 * 10

@@ -132,7 +132,7 @@ def test_an_engine_that_breaks_logs_where_but_not_the_text(lines):
             text = jobs[0].script
             return int(len(text) / 0)
 
-    engine, listener = Engine(Broken(None), 1), Listener(live=True, samples_per_second=1)
+    engine, listener = Engine(Broken(None), 1), Listener(live=True, sample_rate=8000)
     engine.submit(job := Job(SECRET, listener, 1))
     listener.wait_for(job)
     [line] = lines

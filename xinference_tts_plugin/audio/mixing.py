@@ -12,6 +12,8 @@ from .effects import MAX_SPEED, MIN_SPEED, NOTHING, Resampler, Tempo
 from .loudness import Leveller
 
 AUDIBLE = 0.003  # a peak of -50 dB
+# A codec may start with a faint click. So a sound must also reach an RMS of -56 dB over this many seconds.
+LEAST_RMS, RMS_WINDOW = 0.0015, 0.01
 LEAD, TAIL = 0.03, 0.06  # seconds of silence that a segment keeps at its edges
 JOIN = 0.004  # seconds over which one piece gives way to the next
 
@@ -43,22 +45,36 @@ class Trimmer:
     def __init__(self, sample_rate: int) -> None:
         self._lead, self._tail = round(LEAD * sample_rate), round(TAIL * sample_rate)
         self._held = NOTHING
-        self._tail_left: int | None = None  # None until the first sound
+        self._recent = np.zeros(round(RMS_WINDOW * sample_rate))
+        self._tail_left = 0
+        self.sounded = False
+        self.leading_silence = 0  # samples
 
     def write(self, samples: np.ndarray) -> np.ndarray:
-        sounds = np.flatnonzero(np.abs(samples) > AUDIBLE) + len(self._held)
+        sounds = self._sounds(samples)
+        if not self.sounded:
+            self.leading_silence += int(sounds[0]) if len(sounds) else len(samples)
+        sounds += len(self._held)
         samples, start = np.concatenate([self._held, samples]), 0
-        if self._tail_left is None:
+        if not self.sounded:
             if not len(sounds):
                 self._held = samples[-self._lead :]
                 return NOTHING
-            start = max(0, sounds[0] - self._lead)
-        end = sounds[-1] + 1 + self._tail if len(sounds) else self._tail_left or 0
+            self.sounded, start = True, max(0, sounds[0] - self._lead)
+        end = sounds[-1] + 1 + self._tail if len(sounds) else self._tail_left
         self._held, self._tail_left = samples[end:], max(0, end - len(samples))
         return samples[start:end]
 
     def finish(self) -> np.ndarray:
         return NOTHING
+
+    def _sounds(self, samples: np.ndarray) -> np.ndarray:
+        """The positions of the samples that are not silence."""
+        window, joined = len(self._recent), np.concatenate([self._recent, samples])
+        self._recent = joined[-window:].copy()
+        energy = np.cumsum(joined**2)
+        sustained = energy[window:] - energy[:-window] > window * LEAST_RMS**2
+        return np.flatnonzero(sustained & (np.abs(samples) > AUDIBLE))
 
 
 class Mixer:

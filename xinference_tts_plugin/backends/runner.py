@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..thirdparty.layers.family import FrameFamily
+from ..thirdparty.layers.family import FrameFamily, StepwiseCodec
 from ..thirdparty.layers.sampler import Draw
 from ..thirdparty.layers.streaming import Carry
 
@@ -112,3 +112,9 @@ class Runner:
     def decode(self, codes: np.ndarray, carry: Carry) -> np.ndarray:
         """The samples that the next codes [frames, codebooks] make final."""
         return self.family.codec(torch.from_numpy(codes).to(self.device), carry).cpu().numpy()
+
+    def decode_stepwise(self, codes: np.ndarray, carry: Carry) -> Iterator[np.ndarray]:
+        """The same samples from a `StepwiseCodec`, one step of its work at a time."""
+        assert isinstance(self.family.codec, StepwiseCodec)
+        for samples in self.family.codec.steps(torch.from_numpy(codes).to(self.device), carry):
+            yield samples.cpu().numpy()

@@ -13,9 +13,10 @@ from statistics import median
 import numpy as np
 import torch
 
+from ..audio.effects import NOTHING
 from ..backends import Batch, Runner
 from ..errors import SynthesisFailed
-from ..thirdparty.layers.family import FrameFamily, Utterance
+from ..thirdparty.layers.family import FrameFamily, StepwiseCodec, Utterance
 from ..thirdparty.layers.streaming import Carry
 from . import policy
 from .job import Job
@@ -23,6 +24,7 @@ from .lane import Lane
 from .loop import fail, need_of, note_start
 from .slots import Slots
 
+RECENT_SEGMENTS = 16  # from which the length of a leading silence is predicted
 NOT_FINITE = (
     "The model computed values that are not numbers (NaN or infinity). Its weights are damaged, or they have been "
     "through float16, which these models overflow. Use the original checkpoint in bfloat16 or float32."
@@ -40,6 +42,7 @@ class Progress:
     decoded: int = 0
     carry: Carry | None = None
     chunk: Future[None] | None = None  # the one that the codec has in hand
+    remaining: Iterator[np.ndarray] | None = None  # the work that a `StepwiseCodec` has left after the last chunk
 
 
 def _charge(stage: str, jobs: Sequence[Job], seconds: float) -> None:
@@ -52,11 +55,19 @@ class FrameWorker:
         self.family, self.runner, self.slots = family, runner, Slots(runner)
         frame_seconds = family.frame_samples / family.traits.sample_rate
         self.limits = policy.Limits(
-            runner.rows, runner.slots, runner.prefill_chunk, frame_seconds, family.look_ahead, runner.overlaps
+            rows=runner.rows,
+            slots=runner.slots,
+            prefill=runner.prefill_chunk,
+            frame_seconds=frame_seconds,
+            look_ahead=family.look_ahead,
+            overlaps=runner.overlaps,
+            codec_block=family.codec_block,
         )
         self.batch_size = 0
         self._progress: dict[Job, Progress] = {}
         self._step_times = deque([frame_seconds], maxlen=9)
+        self._silences = deque[int](maxlen=RECENT_SEGMENTS)  # frames, at the start of the latest segments
+        self._share, self._background_turn = policy.BackgroundShare(), False
         self._lane = Lane()
         self._in_stages = 0.0  # seconds of this step; the rest is the host's
 
@@ -78,7 +89,10 @@ class FrameWorker:
 
     def step(self, jobs: list[Job]) -> bool:
         began, self._in_stages = time.perf_counter(), 0.0
+        self._background_turn = False
         jobs, needs = self._survey(jobs)
+        if self._share.is_due(needs, time.monotonic()):
+            self._background_turn, needs = True, policy.with_background_turn(needs)
         if admissions := policy.choose_admissions(needs, len(self.slots.free), self.limits):
             for index in admissions:
                 note_start(jobs[index])
@@ -98,7 +112,7 @@ class FrameWorker:
             self._frame_or_isolate(rows)
 
         jobs, needs = self._survey(jobs)
-        chunks = policy.choose_chunks(needs, self.limits, pace=median(self._step_times))
+        chunks = policy.choose_chunks(needs, self.limits, median(self._step_times), min(self._silences, default=0))
         for index, count in chunks.items():
             self._decode(jobs[index], count, policy.deadline(needs[index]))
         if rows and not plan.prefill:
@@ -114,7 +128,8 @@ class FrameWorker:
         for job in list(self._progress):
             self._collect(job)
         now, jobs = time.monotonic(), [job for job in jobs if not job.done]
-        return jobs, [self._need(job, now) for job in jobs]
+        needs = [self._need(job, now) for job in jobs]
+        return jobs, policy.with_background_turn(needs) if self._background_turn else needs
 
     def _need(self, job: Job, now: float) -> policy.Need:
         progress = self._progress.get(job)
@@ -221,25 +236,39 @@ class FrameWorker:
         codes = np.array(job.codes[progress.decoded : progress.decoded + count], np.int64)
         progress.decoded += count
         last = progress.slot is None and progress.decoded == len(job.codes)
+        pace = median(self._step_times)
 
         def decode() -> None:
             if job.done or job.listener.cancelled:
                 return
             start = time.perf_counter()
-            if progress.carry is None:
-                self.runner.admitting()
-                progress.carry = self.family.start_codec(job.script, progress.utterance)
-            progress.carry.last = last
-            samples = self.runner.decode(codes.reshape(count, self.family.codebooks), progress.carry)
-            _charge("codec", [job], time.perf_counter() - start)
+            samples = self._run_codec(job, progress, codes.reshape(count, self.family.codebooks), last)
+            seconds = time.perf_counter() - start
+            _charge("codec", [job], seconds)
             if not np.isfinite(samples).all():
                 raise SynthesisFailed(NOT_FINITE)
             if len(samples):
+                frames = max(len(samples) / self.family.frame_samples, self.limits.codec_block)
+                load = seconds / (frames * self.limits.frame_seconds)
+                job.listener.prebuffer = policy.prebuffer(self.limits, pace, load)
                 job.deliver(samples)
 
         progress.chunk = self._lane.submit(decode, start + within)
         self._in_stages += time.perf_counter() - start
         self._collect(job)
+
+    def _run_codec(self, job: Job, progress: Progress, codes: np.ndarray, last: bool) -> np.ndarray:
+        if progress.carry is None:
+            self.runner.admitting()
+            progress.carry = self.family.start_codec(job.script, progress.utterance)
+        progress.carry.last = last
+        if job.listener.live or not last or not isinstance(self.family.codec, StepwiseCodec):
+            return self.runner.decode(codes, progress.carry)
+        progress.remaining = progress.remaining or self.runner.decode_stepwise(codes, progress.carry)
+        if (samples := next(progress.remaining, None)) is None:
+            progress.remaining = None
+            return NOTHING
+        return samples
 
     def _collect(self, job: Job) -> None:
         """Take note of a chunk that the codec has finished."""
@@ -249,6 +278,8 @@ class FrameWorker:
         chunk, progress.chunk = progress.chunk, None
         if isinstance(error := chunk.exception(), Exception):
             fail(job, error)
-        elif progress.carry is not None and progress.carry.last:
+        elif progress.carry is not None and progress.carry.last and progress.remaining is None:
+            if job.sounded:
+                self._silences.append(job.trimmer.leading_silence // self.family.frame_samples)
             self.release(job)
             job.conclude()

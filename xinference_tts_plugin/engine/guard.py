@@ -5,10 +5,6 @@ from __future__ import annotations
 import hashlib
 import math
 
-import numpy as np
-
-from ..audio.mixing import AUDIBLE
-
 RETRIES = 2
 
 # About three times what an unhurried reader needs. UTF-8 bytes weigh scripts roughly as their speakers do.
@@ -18,10 +14,6 @@ BASE_SECONDS, SECONDS_PER_BYTE, SECONDS_PER_DIGIT = 5.0, 0.2, 0.5
 def frame_budget(text: str, frame_seconds: float) -> int:
     seconds = BASE_SECONDS + SECONDS_PER_BYTE * len(text.encode()) + SECONDS_PER_DIGIT * sum(map(str.isdigit, text))
     return math.ceil(seconds / frame_seconds)
-
-
-def audible(samples: np.ndarray) -> bool:
-    return bool(np.abs(samples).max(initial=0.0) > AUDIBLE)
 
 
 def derived_seed(seed: int, turn: int) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from loguru import logger
 
+from ..audio.mixing import Trimmer
 from ..thirdparty.layers.family import Script
 from . import guard
 
@@ -19,12 +20,14 @@ from . import guard
 class Listener:
     """The receiving end of one request, and a model of its playback."""
 
-    def __init__(self, *, live: bool, samples_per_second: float) -> None:
-        self.live = live
-        self.samples_per_second = samples_per_second  # of the model's audio, as it is played
+    def __init__(self, *, live: bool, sample_rate: int, speed: float = 1.0) -> None:
+        self.live, self.sample_rate = live, sample_rate
+        self.samples_per_second = sample_rate * speed  # of the model's audio, as it is played
         self.arrived = self.last_read = time.monotonic()
-        self.dry_at: float | None = None  # when all that has been read will have been played
+        self.dry_at: float | None = None  # when all that has been sent will have been played
+        self.prebuffer = 0.0  # seconds of audio that last until the engine's next chunk
         self.underruns = 0
+        self._waited = False  # for the engine, since the last audio was sent
         self.stages: dict[str, float] = defaultdict(float)  # seconds of the engine's time, by stage
         self.cancelled = False
         self.jobs: list[Job] = []  # not read to their end yet, in the order in which they are spoken
@@ -39,32 +42,34 @@ class Listener:
         """The job's samples as they come, until it ends or the request is cancelled."""
         while True:
             with self.changed:
-                waited = not job.readable
+                self._waited |= not (job.readable or job.done)
                 self.changed.wait_for(lambda: job.readable or job.done or self.cancelled)
                 if self.cancelled or not job.chunks:
                     self.jobs.remove(job)
                     break
                 chunk = job.chunks.popleft()
                 job.unread, job.heard = job.unread - len(chunk), True
-                self._play(len(chunk) / self.samples_per_second, waited)
+                self.last_read = time.monotonic()
             yield chunk
         if job.error is not None and not self.cancelled:
             raise job.error
 
-    def rest(self, seconds: float) -> None:
-        """Count a pause, which the engine did not make, as played."""
+    def play(self, seconds: float, *, pause: bool = False) -> None:
+        """Count audio as it is sent to the caller. A pause that comes late is no gap, since nothing was cut short."""
         with self.changed:
-            self._play(seconds, waited=False)
+            now = self.last_read = time.monotonic()
+            if self.live and self._waited and not pause and self.dry_at is not None and now > self.dry_at:
+                self.underruns += 1
+            self._waited = False
+            self.dry_at = now + self.buffered(now) + seconds
+
+    def buffered(self, now: float) -> float:
+        """Seconds of audio that have been sent and not played yet."""
+        return 0.0 if self.dry_at is None else max(0.0, self.dry_at - now)
 
     def wait_for(self, job: Job) -> None:
         with self.changed:
             self.changed.wait_for(lambda: job.done or self.cancelled)
-
-    def _play(self, seconds: float, waited: bool) -> None:
-        now = self.last_read = time.monotonic()
-        if self.live and waited and self.dry_at is not None and now > self.dry_at:
-            self.underruns += 1
-        self.dry_at = max(now, self.dry_at or now) + seconds
 
     def outlook(self, job: Job, now: float) -> tuple[bool, float | None]:
         """Whether playback is waiting on this job, and for how many seconds it can go on: None before it starts."""
@@ -74,7 +79,7 @@ class Listener:
             ready = sum(other.unread for other in [*ahead, job] if other.readable) / self.samples_per_second
             if self.dry_at is None and not ready:
                 return awaited, None
-            return awaited, max(0.0, (self.dry_at or now) - now) + ready
+            return awaited, self.buffered(now) + ready
 
 
 @dataclass(eq=False)
@@ -86,11 +91,12 @@ class Job:
     max_frames: int
     capped: bool = False  # `max_frames` is the caller's own, so reaching it is a normal end
     keeps_voice: bool = False  # later segments want the speaker that this one invents
+    trim: bool = True  # drop the silence at its ends, before it can count as the listener's slack
     submitted: float = field(default_factory=time.monotonic)
 
+    trimmer: Trimmer = field(init=False)
     chunks: deque[np.ndarray] = field(default_factory=deque)
     unread: int = 0  # samples
-    sounded: bool = False
     heard: bool = False  # the listener has taken some of it, so it is too late for another attempt
     codes: list[list[int]] = field(default_factory=list)  # [frames][codebooks]
     kept_voice: Any = None
@@ -99,6 +105,13 @@ class Job:
     problem: str | None = None
     error: BaseException | None = None
     done: bool = False
+
+    def __post_init__(self) -> None:
+        self.trimmer = Trimmer(self.listener.sample_rate)
+
+    @property
+    def sounded(self) -> bool:
+        return self.trimmer.sounded
 
     @property
     def may_retry(self) -> bool:
@@ -111,22 +124,28 @@ class Job:
 
     def deliver(self, samples: np.ndarray) -> None:
         with self.listener.changed:
-            self.sounded = self.sounded or guard.audible(samples)
-            self.chunks.append(samples)
-            self.unread += len(samples)
-            self.listener.changed.notify_all()
+            trimmed = self.trimmer.write(samples)
+            if len(chunk := trimmed if self.trim else samples):
+                self.chunks.append(chunk)
+                self.unread += len(chunk)
+                self.listener.changed.notify_all()
 
     def conclude(self) -> None:
         """End an attempt that has given all its audio: finish the job, or set it back to its start."""
         with self.listener.changed:
-            problem = (None if self.capped else "runaway") if self.hit_limit else (None if self.sounded else "silent")
+            problem = None
+            if self.hit_limit and not self.capped:
+                problem = "runaway"
+            elif not self.hit_limit and not self.sounded:
+                problem = "silent"
             retry = problem is not None and self.may_retry
             if problem is not None:
                 logger.warning("A segment was {}{}", problem, "; trying another seed" if retry else "")
             if retry:
                 self.retries += 1
                 self.script = replace(self.script, seed=guard.derived_seed(self.script.seed, -self.retries))
-                self.chunks, self.codes, self.unread, self.sounded, self.hit_limit = deque(), [], 0, False, False
+                self.chunks, self.codes, self.unread, self.hit_limit = deque(), [], 0, False
+                self.trimmer = Trimmer(self.listener.sample_rate)
             else:
                 self.problem = problem
                 self.finish()

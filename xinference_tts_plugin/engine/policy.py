@@ -1,15 +1,17 @@
-"""Who is served next: a pure function of what each job needs. It touches no tensor and reads no clock."""
+"""Who is served next, from what each job needs. It touches no tensor and reads no clock."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 LOW_SLACK = 0.5  # seconds of playback left, below which a stream is about to run dry
-PATIENCE = 2.0  # seconds without progress, after which any job goes first
+PATIENCE = 2.0  # seconds without progress, after which a job is starved
+BACKGROUND_TURN = 0.1  # seconds, or one step if that is longer
 SHORTEST_CHUNK, LONGEST_CHUNK = 0.06, 1.3  # seconds of audio
 STUTTER_CHUNK = 0.32  # where gaps cannot be avoided, longer and so cheaper chunks make fewer of them
+SILENT_CHUNK = 0.32  # the most leading silence to decode at once, in case the speech starts sooner than expected
 
 
 class Urgency(IntEnum):
@@ -28,6 +30,7 @@ class Limits:
     frame_seconds: float = 1.0
     look_ahead: int = 0
     overlaps: bool = False  # the codec runs beside the frames, and so delays no step
+    codec_block: int = 1  # frames whose audio a stream's codec gives at once
 
 
 @dataclass(frozen=True)
@@ -43,16 +46,47 @@ class Need:
     decoded: int = 0  # frames
     undecoded: int = 0
     decoding: bool = False  # the codec has a chunk of it in hand
+    background_turn: bool = False  # in this step, background work goes first
 
     @property
     def urgency(self) -> Urgency:
+        if not self.awaited:
+            return Urgency.STARVED if self.background_turn else Urgency.BACKGROUND
+        if self.slack is not None and self.slack >= LOW_SLACK:
+            return Urgency.PLAYING
         if self.idle > PATIENCE:
             return Urgency.STARVED
-        if not self.awaited:
-            return Urgency.BACKGROUND
-        if self.slack is None:
-            return Urgency.UNHEARD
-        return Urgency.RUNNING_DRY if self.slack < LOW_SLACK else Urgency.PLAYING
+        return Urgency.UNHEARD if self.slack is None else Urgency.RUNNING_DRY
+
+    @property
+    def unheard(self) -> bool:
+        return self.awaited and self.slack is None
+
+
+class BackgroundShare:
+    """Listeners go first. After `PATIENCE` seconds of that, starved background work gets a short turn."""
+
+    def __init__(self) -> None:
+        self._waiting_since: float | None = None
+        self._turn_ends: float | None = None
+
+    def is_due(self, needs: Sequence[Need], now: float) -> bool:
+        """Call it once, at the start of each step."""
+        background = [need for need in needs if not need.awaited]
+        if len(background) in (0, len(needs)):
+            self._waiting_since = self._turn_ends = None
+            return False
+        if self._turn_ends is not None and now < self._turn_ends:
+            return True
+        if self._waiting_since is None or self._turn_ends is not None:
+            self._waiting_since, self._turn_ends = now, None
+        # A first audio puts the turn off, but not for ever.
+        patience = 2 * PATIENCE if any(need.unheard for need in needs) else PATIENCE
+        if now - self._waiting_since <= patience or not any(need.idle > PATIENCE for need in background):
+            return False
+        if any(need.admitted for need in background):  # until then, the turn is a claim on the next free slot
+            self._turn_ends = now + BACKGROUND_TURN
+        return True
 
 
 @dataclass
@@ -61,6 +95,10 @@ class Plan:
 
     prefill: dict[int, int] = field(default_factory=dict)  # how many positions
     rows: list[int] = field(default_factory=list)
+
+
+def with_background_turn(needs: Sequence[Need]) -> list[Need]:
+    return [replace(need, background_turn=True) for need in needs]
 
 
 def ranked(needs: Sequence[Need]) -> list[int]:
@@ -103,6 +141,11 @@ def choose_step(needs: Sequence[Need], limits: Limits) -> Plan:
     pressed, plan = _pressed(needs), Plan()
     playing = any(need.awaited and need.slack is not None for need in needs)
     budget = limits.prefill if playing else 8 * limits.prefill
+    # The first rows of a batch cost little more than one does; the last ones would slow a pressed stream.
+    shared_rows = max(1, limits.rows // 2)
+    # Leading silence takes several steps, so on a CPU even those first rows would hold a first audio up.
+    if not limits.overlaps and any(need.unheard for need in needs):
+        shared_rows = 0
     for index in ranked(needs):
         need = needs[index]
         if not (need.admitted and need.generating):
@@ -116,35 +159,55 @@ def choose_step(needs: Sequence[Need], limits: Limits) -> Plan:
             budget = min(budget - fed, limits.prefill) if need.awaited else budget - fed
             if fed < need.prompt:
                 continue
-        # The first rows of a batch cost little more than one does; the last ones would slow a pressed stream.
-        if len(plan.rows) < (max(1, limits.rows // 2) if yields else limits.rows):
+        if len(plan.rows) < (shared_rows if yields else limits.rows):
             plan.rows.append(index)
     return plan
 
 
-def chunk_frames(need: Need, limits: Limits, pace: float) -> int:
+def _whole_frames(frames: float) -> int:
+    """Powers of two, so that a backend can prepare for each size."""
+    return 1 << max(1, round(frames)).bit_length() - 1
+
+
+def chunk_frames(need: Need, limits: Limits, pace: float, silence: int = 0) -> int:
     """How many frames to decode at once: one at first, then as many as can be made in half the listener's slack.
 
-    `pace` is how long a step has been taking.
+    `pace` is how long a step has been taking, and `silence` how many silent frames a segment is expected to start with.
     """
-    frames = LONGEST_CHUNK / limits.frame_seconds
-    if need.awaited:
-        behind = need.decoded and pace > limits.frame_seconds
-        shortest = (STUTTER_CHUNK if behind else SHORTEST_CHUNK) / limits.frame_seconds
-        # A codec that has fallen behind the frames catches up in chunks that are long, and so cheap.
-        backlog = need.undecoded if limits.overlaps and need.decoded else 0
-        frames = min(max((need.slack or 0.0) / 2 / pace, shortest, backlog), frames)
-    # Powers of two, so that a backend can prepare for each size.
-    return (1 << max(1, round(frames)).bit_length() - 1) + (0 if need.decoded else limits.look_ahead)
+    look_ahead = 0 if need.decoded else limits.look_ahead
+    longest = LONGEST_CHUNK / limits.frame_seconds
+    if not need.awaited:
+        return _whole_frames(longest) + look_ahead
+    behind = need.decoded and not need.unheard and pace > limits.frame_seconds
+    shortest = (STUTTER_CHUNK if behind else SHORTEST_CHUNK) / limits.frame_seconds
+    # A codec that has fallen behind the frames catches up in chunks that are long, and so cheap.
+    backlog = need.undecoded if limits.overlaps and need.decoded else 0
+    frames = _whole_frames(min(max((need.slack or 0.0) / 2 / pace, shortest, backlog), longest))
+    # Silence is not sent, so it can share one call of the codec with the first sound.
+    silence_left = silence - max(0, need.decoded - limits.look_ahead)
+    if need.unheard and silence_left > 0 and not limits.overlaps:
+        frames += min(silence_left, round(SILENT_CHUNK / limits.frame_seconds))
+    return frames + look_ahead
 
 
-def choose_chunks(needs: Sequence[Need], limits: Limits, pace: float) -> dict[int, int]:
+def prebuffer(limits: Limits, pace: float, codec_load: float) -> float:
+    """Seconds of audio that a listener needs at the start, to last until the next chunk.
+
+    `codec_load` is the codec's real-time factor. Where a stream is too slow to avoid gaps, nothing is held back.
+    """
+    load = max(pace / limits.frame_seconds, codec_load)
+    frames = max(_whole_frames(SHORTEST_CHUNK / limits.frame_seconds), limits.codec_block)
+    return 0.0 if load > 1 else frames * limits.frame_seconds * min(1.0, 2 * load)
+
+
+def choose_chunks(needs: Sequence[Need], limits: Limits, pace: float, silence: int = 0) -> dict[int, int]:
     """Frames to decode now. An ended job may get 0, which lets the decoder give up what it held back."""
     pressed, chunks = _pressed(needs), dict[int, int]()
-    spare = 1 if any(need.awaited for need in needs) else len(needs)  # background chunks in this step
+    # Background chunks in this step. A stream that arrives waits for those that take turns with the frames.
+    spare = len(needs) if limits.overlaps and not any(need.awaited for need in needs) else 1
     for index in ranked(needs):
         need = needs[index]
-        size = chunk_frames(need, limits, pace)
+        size = chunk_frames(need, limits, pace, silence)
         if not need.admitted or need.decoding or (need.generating and need.undecoded < size):
             continue
         if not need.awaited:

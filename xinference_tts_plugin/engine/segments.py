@@ -17,6 +17,7 @@ class SegmentWorker:
 
     def __init__(self, family: SegmentFamily) -> None:
         self.family = family
+        self._share = policy.BackgroundShare()
 
     def running(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -26,7 +27,10 @@ class SegmentWorker:
 
     def step(self, jobs: list[Job]) -> bool:
         start = time.monotonic()
-        job = jobs[policy.ranked([need_of(job, start, job.submitted) for job in jobs])[0]]
+        needs = [need_of(job, start, job.submitted, admitted=True) for job in jobs]
+        if self._share.is_due(needs, start):
+            needs = policy.with_background_turn(needs)
+        job = jobs[policy.ranked(needs)[0]]
         note_start(job)
         try:
             samples = self.family.speak(job.script)
@@ -34,7 +38,6 @@ class SegmentWorker:
             fail(job, error)
             return True
         job.listener.stages["model"] += time.monotonic() - start
-        if len(samples):
-            job.deliver(samples)
+        job.deliver(samples)
         job.conclude()
         return True

@@ -46,12 +46,13 @@ class TextSettings:
     min_bytes: int = 60  # a shorter segment takes in the next sentence, if that fits
     whole_bytes: int = 300  # with `normalize` off, a text this short reaches the model in one piece
     short_start: bool = False  # the first segment is one sentence, or one clause of a long one
+    min_first_bytes: int = 0  # even that first segment takes in what follows, if it is shorter than this
 
-    def cut_for(self, *, drifts: bool, has_voice: bool) -> TextSettings:
+    def cut_for(self, *, drifts: bool, has_voice: bool, shortest: int = 0) -> TextSettings:
         if drifts:  # its voice changes at each cut, so there are as few as the model can bear
             return replace(self, min_bytes=self.max_bytes)
         # An invented speaker is learnt from the first segment, which therefore must not be short.
-        return replace(self, short_start=has_voice)
+        return replace(self, short_start=has_voice, min_first_bytes=shortest, min_bytes=max(self.min_bytes, shortest))
 
 
 def segments(text: str | Iterable[str], settings: TextSettings) -> Iterator[Segment | Pause]:
@@ -143,8 +144,9 @@ def _merged(parts: Iterable[Segment], settings: TextSettings, eager: bool) -> It
             else:
                 yield held
         held = part if part.spoken else None
+        enough = settings.min_first_bytes if eager else settings.min_bytes
         # A source grows without its `spoken` where only signs and emoji follow.
-        if held and (eager or size(held.spoken) >= settings.min_bytes or len(held.source) > LONGEST):
+        if held and (size(held.spoken) >= enough or len(held.source) > LONGEST):
             yield held
             held, eager = None, False
     if held:
