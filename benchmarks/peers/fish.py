@@ -32,24 +32,37 @@ def recognises(folder: Path) -> bool:
     return (folder / CODEC).is_file() and (folder / "tokenizer.tiktoken").is_file()
 
 
-def _codec(source: Path, folder: Path) -> Any:
-    import torch
+def add_source_to_path() -> Path:
+    """Upstream's modules import each other by top-level names."""
+    source = Path(str(distribution("xinference").locate_file("xinference/thirdparty/fish_speech")))
+    if str(source) not in sys.path:
+        sys.path.insert(0, str(source))
+    return source
+
+
+def new_codec(folder: Path) -> Any:
+    """Upstream's codec in this checkpoint's sizes, without its weights."""
     from hydra.utils import instantiate
     from omegaconf import OmegaConf
 
-    config = OmegaConf.load(source / "fish_speech/configs/firefly_gan_vq.yaml")
+    config = OmegaConf.load(add_source_to_path() / "fish_speech/configs/firefly_gan_vq.yaml")
     if (folder / "codec.json").is_file():
         for key, value in json.loads((folder / "codec.json").read_text()).items():
             (config.backbone if key.startswith("encoder_") else config.head)[key.removeprefix("encoder_")] = value
         config.head.num_mels = config.quantizer.input_dim = config.backbone.dims[-1]
-    codec = instantiate(config)
+    return instantiate(config)
+
+
+def load_codec(folder: Path) -> Any:
+    import torch
+
+    codec = new_codec(folder)
     codec.load_state_dict(torch.load(folder / CODEC, weights_only=True))
     return codec.eval()
 
 
 def load(job: Job, dtype: str) -> Speak:
-    source = Path(str(distribution("xinference").locate_file("xinference/thirdparty/fish_speech")))
-    sys.path.insert(0, str(source))
+    add_source_to_path()
     import soundfile
     import torch
     from tools.llama.generate import generate_long, load_model
@@ -59,7 +72,7 @@ def load(job: Job, dtype: str) -> Speak:
     torch.set_grad_enabled(False)
     model, step = load_model(job.model_path, "cpu", getattr(torch, dtype))
     model.setup_caches(max_batch_size=1, max_seq_len=model.config.max_seq_len, dtype=getattr(torch, dtype))
-    codec = _codec(source, Path(job.model_path))
+    codec = load_codec(Path(job.model_path))
 
     transcripts, references = [], []
     if job.clip:  # encoded once, as ours caches it

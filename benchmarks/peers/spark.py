@@ -21,15 +21,22 @@ def recognises(folder: Path) -> bool:
     return (folder / "BiCodec").is_dir()
 
 
-def load(job: Job, dtype: str) -> Speak:
+def import_upstream() -> Any:
+    """Upstream's `SparkTTS` class."""
     import torch
 
     if not hasattr(torch.jit, "script"):  # upstream decorates one function with it
         torch.jit.script = lambda function: function
     from spark_tts_lib.SparkTTS import SparkTTS
 
+    return SparkTTS
+
+
+def load(job: Job, dtype: str) -> Speak:
+    import torch
+
     torch.set_num_threads(job.threads)
-    tts = SparkTTS(job.model_path, torch.device("cpu"))
+    tts = import_upstream()(job.model_path, torch.device("cpu"))
     generate = tts.model.to(getattr(torch, dtype)).generate
     opening: list[int | slice]
     if job.clip:

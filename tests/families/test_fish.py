@@ -135,7 +135,7 @@ def test_the_prompt_of_14(fish):
 
 
 def test_the_prompt_of_15(fish):
-    family, (start, end, voice, semantic) = fish("1.5"), range(263, 267)
+    family, (start, end, voice, semantic) = fish("1.5"), (265, 266, 272, 274)
     matrix, encode = family.prompt("Go", Voice("Hi", FRAMES)), family.tokenizer.encode
 
     def turn(text):

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 # One kind for each way of making frames, and whether it needs a recording to clone.
 SPEAKERS = {
@@ -14,9 +15,14 @@ SPEAKERS = {
 }
 
 
-def build(kind: str, folder: Path) -> Path:
-    """Write the checkpoint `<family>-<variant>`, such as "qwen3-base", through `tests/tiny/<family>.py`."""
+def family_of(kind: str) -> tuple[ModuleType, str]:
+    """The module `tests/tiny/<family>.py` and the variant, for a kind `<family>-<variant>` such as "qwen3-base"."""
     family, _, variant = kind.partition("-")
+    return import_module(f"{__name__}.{family}"), variant
+
+
+def build(kind: str, folder: Path) -> Path:
+    family, variant = family_of(kind)
     folder.mkdir(parents=True, exist_ok=True)
-    import_module(f"{__name__}.{family}").build(variant, folder)
+    family.build(variant, folder)
     return folder

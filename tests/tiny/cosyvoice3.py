@@ -1,14 +1,10 @@
 """CosyVoice3 with the real frame rates and text ids, a small codebook and chunks of 5 tokens. It seldom ends."""
 
-from functools import partial
-
 import onnx
 import onnx.parser
 import torch
 
-from xinference_tts_plugin.thirdparty.cosyvoice3 import CosyVoice3
-
-from .seeded import deviation, times, write_bpe, write_json, write_weights
+from .seeded import deviation, times, write_bpe, write_json, write_listed_weights
 
 CODES, CHUNK, WIDTH = 300, 5, 16
 QWEN = {
@@ -81,19 +77,27 @@ ENCODERS = {
 }
 
 
-def build(variant, folder):
+def weight_files(variant):
+    return {f"{part}.pt": f"cosyvoice3-{part}" for part in ("llm", "flow", "hift")}
+
+
+def write_configs(variant, folder):
     (folder / "cosyvoice3.yaml").write_text(CONFIG, encoding="utf-8")
     write_json(folder / "CosyVoice-BlankEN/config.json", QWEN)
     write_bpe(folder / "CosyVoice-BlankEN")
     for name, graph in ENCODERS.items():
         onnx.save(onnx.parser.parse_model(HEADER + graph), folder / name)
 
+
+def build(variant, folder):
+    write_configs(variant, folder)
     rules = {
         r"embed_tokens|_embedding\.": deviation(1),
         r"llm_decoder": lambda head: 3 * head * (torch.arange(len(head)) < CODES)[:, None],
         r"norm(_out)?\.linear\.weight|convs2|conv_post": times(0.3),
+        r"attn\.to_out.*weight": times(1.5),  # so that the chunk mask stands out from int8's error
         r"classifier\.weight": times(20),
         r"classifier\.bias": lambda bias: bias + 100,
         r"conv_post\.bias": lambda bias: bias - 1,
     }
-    write_weights(partial(CosyVoice3, cache_gigabytes=1), folder, rules)
+    write_listed_weights(folder, weight_files(variant), rules)

@@ -1,4 +1,4 @@
-"""Fish-Speech at the real sample rate and frame rate. It never ends by itself.
+"""Fish-Speech at the real sample rate and frame rate. Only "1.4-ending" and "1.5-ending" end by themselves.
 
 "1.4" has the released layout. "1.5" also has a narrower fast stack with its own heads, and q/k/v biases.
 """
@@ -8,16 +8,21 @@ import base64
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from xinference_tts_plugin.thirdparty.fish_speech import FishSpeech
-
-from .seeded import deviation, times, write_json, write_weights
+from .seeded import deviation, times, write_json, write_listed_weights
 
 WIDTH = 64
 MERGES = (("t", "h"), ("th", "e"), ("e", "r"), ("u", "s"), ("us", "er"), ("i", "n"))
 CONTROLS = {
     "1.4": ["<|pad|>", "<|im_start|>", "<|im_end|>", "<|semantic|>", "<|mel|>"],
-    "1.5": ["<|pad|>", "<|im_start|>", "<|im_end|>", "<|voice|>", *(f"<|semantic:{i}|>" for i in range(1024))],
+    # Upstream never reads special_tokens.json, and takes this order for granted.
+    "1.5": [
+        *(f"<|{name}|>" for name in ("begin_of_text", "end_of_text", "pad", "im_start", "im_end")),
+        *(f"<|placeholder:{i}|>" for i in range(4)),
+        *(f"<|{name}|>" for name in ("text", "voice", "interleave")),
+        *(f"<|semantic:{i}|>" for i in range(1024)),
+    ],
 }
+END_WEIGHTS = {"1.4": -30, "1.5": -30, "1.4-ending": -1, "1.5-ending": 5.4}
 CONFIG = {
     "model_type": "dual_ar",
     "dim": WIDTH,
@@ -46,12 +51,12 @@ OWN = {
 }
 CODEC = {
     "encoder_depths": [1, 1],
-    "encoder_dims": [16, 32],
+    "encoder_dims": [16, 48],  # with 4 channels for each codebook, upstream would leave its projections out
     "upsample_initial_channel": 32,
     "upsample_rates": [8, 8, 8],
     "upsample_kernel_sizes": [16, 16, 16],
     "resblock_kernel_sizes": [3, 5],
-    "resblock_dilation_sizes": [[1, 3], [2]],
+    "resblock_dilation_sizes": [[1, 3, 5], [2, 1, 4]],  # upstream takes exactly three
     "pre_conv_kernel_size": 5,
     "post_conv_kernel_size": 7,
 }
@@ -78,16 +83,28 @@ def write_tokenizer_15(folder):
     return ids
 
 
-def build(variant, folder):
-    ids = {"1.4": write_tokenizer_14, "1.5": write_tokenizer_15}[variant](folder)
-    write_json(folder / "config.json", CONFIG | OWN[variant] | {"vocab_size": max(ids.values()) + 1})
-    write_json(folder / "codec.json", CODEC)
+def weight_files(variant):
+    version = variant.removesuffix("-ending")
+    return {"model.pth": f"fish-{version}", "firefly-gan-vq-fsq-8x1024-21hz-generator.pth": f"fish-{version}-codec"}
 
-    # Only the token's embedding writes to the first channel, so the head can push the end token down for good.
+
+def write_configs(variant, folder):
+    """Returns the control tokens' ids."""
+    version = variant.removesuffix("-ending")
+    ids = {"1.4": write_tokenizer_14, "1.5": write_tokenizer_15}[version](folder)
+    write_json(folder / "config.json", CONFIG | OWN[version] | {"vocab_size": max(ids.values()) + 1})
+    write_json(folder / "codec.json", CODEC)
+    return ids
+
+
+def build(variant, folder):
+    ids = write_configs(variant, folder)
+
+    # Only the token's embedding writes to the first channel, so the head can push the end token up or down for good.
     first = torch.eye(WIDTH)[0]
 
-    def ban_end(head):
-        head[ids["<|im_end|>"]] = -30 * first
+    def place_end(head):
+        head[ids["<|im_end|>"]] = END_WEIGHTS[variant] * first
         return head
 
     rules = {
@@ -96,9 +113,9 @@ def build(variant, folder):
         r"^embeddings\.": lambda table: table + 2 * first,
         r"^layers\..*\.(wo|w2)\.": lambda weight: weight * (1 - first[:, None]),
         r"output\.": times(2),
-        r"^output\.": ban_end,
+        r"^output\.": place_end,
         r"^(?!backbone|head|quantizer)": torch.Tensor.bfloat16,
         r"gamma|convs2.*weight": times(0.3),
         r"conv_post\.conv\.weight": lambda weight: 2 * (weight - weight.mean(-1, keepdim=True)),
     }
-    write_weights(FishSpeech, folder, rules)
+    write_listed_weights(folder, weight_files(variant), rules)

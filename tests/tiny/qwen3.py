@@ -2,9 +2,7 @@
 
 import torch
 
-from xinference_tts_plugin.thirdparty.qwen3_tts import Qwen3TTS
-
-from .seeded import deviation, times, write_bpe, write_json, write_weights
+from .seeded import MERGES, deviation, times, write_bpe, write_json, write_listed_weights
 
 MODEL_TYPES = {"customvoice": "custom_voice", "ending": "custom_voice", "base": "base", "voicedesign": "voice_design"}
 CODEBOOKS, CODES, WIDTH = 4, 200, 64
@@ -24,6 +22,8 @@ LANGUAGES = (
 SPEAKERS = ("serena", "vivian", "uncle_fu", "ryan", "aiden", "ono_anna", "sohee", "eric", "dylan")
 DIALECTS = {"eric": "sichuan_dialect", "dylan": "beijing_dialect"}
 END = CODES + MARKERS.index("eos_token")
+# Upstream cuts its chat template off by position, so this word must be one token.
+ASSISTANT = ("a s", "s i", "s t", "as si", "assi st", "an t", "assist ant")
 
 
 def numbered(names, start):
@@ -95,16 +95,25 @@ CODEC = {
         "last_kernel_size": 3,
         "compress": 2,
         "upsampling_ratios": [8, 6, 5, 4],
-        "codebook_size": CODES,
+        "codebook_size": 128,  # upstream's encoder takes only a power of 2
         "codebook_dim": 10,
     },
 }
 
 
-def build(variant, folder):
-    write_json(folder / "config.json", config(MODEL_TYPES[variant], write_bpe(folder)))
+def weight_files(variant):
+    talker = "customvoice" if variant == "ending" else variant
+    return {"model.safetensors": f"qwen3-{talker}", "speech_tokenizer/model.safetensors": "qwen3-codec"}
+
+
+def write_configs(variant, folder):
+    write_json(folder / "config.json", config(MODEL_TYPES[variant], write_bpe(folder, MERGES + ASSISTANT)))
     write_json(folder / "generation_config.json", {"temperature": 0.9, "top_k": 50, "max_new_tokens": 8192})
     write_json(folder / "speech_tokenizer" / "config.json", CODEC)
+
+
+def build(variant, folder):
+    write_configs(variant, folder)
 
     # Only one bias writes to the talker's first channel, so the head can push the end token up or down for good.
     first = torch.eye(WIDTH)[0]
@@ -129,4 +138,4 @@ def build(variant, folder):
         r"^decoder\..*(conv2\.conv\.weight|gamma)": times(0.3),
         r"^decoder\.decoder\.6\.conv\.weight": lambda weight: 0.12 * (weight - weight.mean(-1, keepdim=True)),
     }
-    write_weights(Qwen3TTS, folder, rules)
+    write_listed_weights(folder, weight_files(variant), rules)

@@ -1,4 +1,4 @@
-"""Weights for any family: load it once from files that invent each tensor it asks for, then save those."""
+"""Seeded weights, for the tensors that upstream's modules list or, with no upstream, for those that ours ask for."""
 
 import json
 import math
@@ -6,11 +6,64 @@ import re
 import zlib
 from unittest import mock
 
+import numpy as np
 import torch
 from safetensors.torch import save_file
 from tokenizers.pre_tokenizers import ByteLevel
 
-from xinference_tts_plugin.thirdparty.layers import weights
+from tests.upstream import tensor_lists
+
+# The gain's and the direction's names, before and after PyTorch 2.1.
+WEIGHT_NORM = {"weight_g": "weight_v", "parametrizations.weight.original0": "parametrizations.weight.original1"}
+MERGES = ("# #", "t h", "th e", "Ġ the", "i n", "e r", "o u", "a n", "Ġ a", "i P")
+
+
+def noise(name, shape):
+    """NumPy keeps RandomState's stream the same in every release, which the recordings depend on."""
+    return torch.tensor(np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape))
+
+
+def seeded_tensor(name, shape, rules):
+    """A matrix keeps its input's scale, a bias is near 0 and any other vector near 1.
+
+    Then each of `rules`, {pattern: tensor -> tensor}, whose pattern is found in the name is applied in turn.
+    They work in float64, so that the order of a processor's sums does not show in the stored values.
+    """
+    tensor = noise(name, shape)
+    if len(shape) > 1:
+        tensor = tensor / math.sqrt(math.prod(shape[1:]))
+    else:
+        tensor = 0.02 * tensor if name.endswith("bias") else 1 + 0.1 * tensor
+    for pattern, rule in rules.items():
+        if re.search(pattern, name):
+            tensor = rule(tensor)
+    return (tensor.float() if tensor.dtype == torch.float64 else tensor).contiguous()
+
+
+def seeded_tensors(shapes, rules):
+    """Under weight norm, the rules apply to the folded `weight`, which is then split into gain and direction."""
+    tensors = {}
+    for name, shape in shapes.items():
+        if gain := next(filter(name.endswith, WEIGHT_NORM), None):
+            module = name.removesuffix(gain)
+            direction = module + WEIGHT_NORM[gain]
+            weight = seeded_tensor(f"{module}weight", shapes[direction], rules).double()
+            tensors[name] = weight.square().sum_to_size(shape).sqrt().float()
+            tensors[direction] = (weight * noise(name, shape).exp()).float()  # any length but the gain's
+        elif not name.endswith(tuple(WEIGHT_NORM.values())):
+            tensors[name] = seeded_tensor(name, shape, rules)
+    return tensors
+
+
+def save_tensors(path, tensors):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (save_file if path.suffix == ".safetensors" else torch.save)(tensors, path)
+
+
+def write_listed_weights(folder, lists, rules):
+    """Write each file of `lists`, {file: the name of its tensor list}. None of our model code takes part."""
+    for file, name in lists.items():
+        save_tensors(folder / file, seeded_tensors(tensor_lists.read(tensor_lists.TINY / f"{name}.txt"), rules))
 
 
 class InventedFile:
@@ -29,33 +82,18 @@ class InventedFile:
         return iter(self.tensors)
 
     def read(self, name, shape):
-        noise = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
-        if len(shape) > 1:
-            tensor = noise / math.sqrt(math.prod(shape[1:]))
-        else:
-            tensor = 0.02 * noise if name.endswith("bias") else 1 + 0.1 * noise
-        for pattern, rule in self.rules.items():
-            if re.search(pattern, name):
-                tensor = rule(tensor)
-        self.tensors[name] = tensor.contiguous()
-        return tensor
-
-    def save(self):
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        (save_file if self.path.suffix == ".safetensors" else torch.save)(self.tensors, self.path)
+        self.tensors[name] = seeded_tensor(name, shape, self.rules)
+        return self.tensors[name]
 
 
 def write_weights(family, folder, rules):
-    """Write every tensor file that `family(folder)` opens. The folder already holds its other files.
-
-    A matrix keeps its input's scale, a bias is near 0 and any other vector near 1. Then each of `rules`,
-    {pattern: tensor -> tensor}, whose pattern is found in the name is applied in turn.
-    """
+    """For a family with no tensor lists: write every tensor that `family(folder)` asks for, whatever its name."""
     files = {}
-    with mock.patch.object(weights, "open_tensors", lambda path: files.setdefault(path, InventedFile(path, rules))):
+    target = "xinference_tts_plugin.thirdparty.layers.weights.open_tensors"
+    with mock.patch(target, lambda path: files.setdefault(path, InventedFile(path, rules))):
         family(folder)
-    for file in files.values():
-        file.save()
+    for path, file in files.items():
+        save_tensors(path, file.tensors)
 
 
 def times(factor):
@@ -72,7 +110,7 @@ def write_json(path, value):
     path.write_text(json.dumps(value), encoding="utf-8")
 
 
-def write_bpe(folder, merges=("# #", "t h", "th e", "Ġ the", "i n", "e r", "o u", "a n", "Ġ a", "i P")):
+def write_bpe(folder, merges=MERGES):
     """Write vocab.json and merges.txt with a token for each byte and each merge. Returns how many there are."""
     tokens = [*sorted(ByteLevel.alphabet()), *(merge.replace(" ", "") for merge in merges)]
     write_json(folder / "vocab.json", {token: i for i, token in enumerate(tokens)})

@@ -1,17 +1,39 @@
 """Spark-TTS with the real token ids, codebook sizes and frame rate. Only "ending" ever ends by itself."""
 
 import json
-from functools import partial
 
 import torch
 
-from xinference_tts_plugin.thirdparty.spark_tts import SparkTTS
-from xinference_tts_plugin.thirdparty.spark_tts.vocabulary import ENDS, spellings
-
-from .seeded import deviation, times, write_bpe, write_json, write_weights
+from .seeded import deviation, times, write_bpe, write_json, write_listed_weights
 
 WIDTH, LOOK_AHEAD = 32, 26
 END_LOGITS = {"0.5b": -200.0, "ending": 1.9}
+
+# The released tokenizer's ids for the tokens that prompts and codes are made of.
+MARKERS = {
+    "endoftext": 151643,
+    "im_end": 151645,
+    "task_tts": 165137,
+    "task_controllable_tts": 165143,
+    "start_content": 165146,
+    "start_style_label": 165147,
+    "start_acoustic_token": 165149,
+    "start_global_token": 165150,
+    "start_semantic_token": 165151,
+    "end_content": 165152,
+    "end_style_label": 165153,
+    "end_acoustic_token": 165155,
+    "end_global_token": 165156,
+    "end_semantic_token": 165157,
+}
+SERIES = {
+    "bicodec_global": range(151665, 155761),
+    "bicodec_semantic": range(155761, 163953),
+    "pitch_label": range(164965, 164970),
+    "speed_label": range(164986, 164991),
+    "gender": range(165032, 165034),
+}
+ENDS = [MARKERS[name] for name in ("im_end", "end_semantic_token", "endoftext")]
 
 LLM = {
     "model_type": "qwen2",
@@ -59,7 +81,15 @@ WAV2VEC2 = {
 }
 
 
-def build(variant, folder):
+def weight_files(variant):
+    return {
+        "LLM/model.safetensors": "spark-llm",
+        "BiCodec/model.safetensors": "spark-bicodec",
+        "wav2vec2-large-xlsr-53/pytorch_model.bin": "spark-wav2vec2",
+    }
+
+
+def write_configs(variant, folder):
     # JSON is YAML too.
     write_json(folder / "config.yaml", AUDIO)
     write_json(folder / "BiCodec/config.yaml", {"audio_tokenizer": BICODEC})
@@ -67,15 +97,20 @@ def build(variant, folder):
     write_json(folder / "LLM/config.json", LLM)
     write_bpe(folder / "LLM")
     vocab = json.loads((folder / "LLM/vocab.json").read_text(encoding="utf-8"))
-    added = [{"id": token, "content": spelling} for spelling, token in spellings().items()]
+    numbered = {f"{name}_{n}": token for name, tokens in SERIES.items() for n, token in enumerate(tokens)}
+    added = [{"id": token, "content": f"<|{name}|>"} for name, token in (MARKERS | numbered).items()]
     write_json(folder / "LLM/tokenizer.json", {"added_tokens": added, "model": {"vocab": vocab}})
+
+
+def build(variant, folder):
+    write_configs(variant, folder)
 
     # No layer writes to the first channel, so the tied head can push the end tokens up or down for good.
     first = torch.eye(WIDTH)[0]
 
     def place_ends(table):
         table[:, 0] = 1
-        table[list(ENDS), 0] += END_LOGITS[variant] * 4
+        table[ENDS, 0] += END_LOGITS[variant] * 4
         return table
 
     rules = {
@@ -90,5 +125,6 @@ def build(variant, folder):
         r"norm\.(scale|shift)\.weight|convnext.*gamma|block\.3\.weight": times(0.3),
         r"^decoder\.model\.6\.weight": lambda weight: 0.2 * (weight - weight.mean(-1, keepdim=True)),
         r"running_mean": times(0.1),
+        r"num_batches_tracked": torch.Tensor.long,
     }
-    write_weights(partial(SparkTTS, look_ahead=LOOK_AHEAD), folder, rules)
+    write_listed_weights(folder, weight_files(variant), rules)
