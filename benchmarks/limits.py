@@ -27,6 +27,7 @@ from torch import nn
 from xinference_tts_plugin import Model, load
 from xinference_tts_plugin.backends.cpu import codebooks, layers, transformer
 from xinference_tts_plugin.backends.cpu.attention import KernelAttention
+from xinference_tts_plugin.backends.cpu.runner import int8_parts
 from xinference_tts_plugin.backends.cpu.team import shared_team, thread_count
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
 from xinference_tts_plugin.thirdparty.layers.sampler import Draw
@@ -94,7 +95,8 @@ def frame_bytes(model: nn.Module) -> int:
 @contextmanager
 def counting(family: Any) -> Iterator[Counter[str]]:
     """The steps, the seconds of their kernels, and the codec's operations."""
-    counts, tolerant = Counter[str](), set(family.tolerant.modules() if family.tolerant else ())
+    counts = Counter[str]()
+    quantised = {layer for part in int8_parts(family, chosen_variant()) for layer in part.modules()}
     inside = False  # a frame, and not a prompt or the codec
 
     def timed(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -125,7 +127,7 @@ def counting(family: Any) -> Iterator[Counter[str]]:
                 terms = _bytes(*layer.stack[:4]) / 4 / output.shape[-1]
             case _:
                 return
-        counts["int8" if layer in tolerant else "float32"] += 2 * terms * output.numel()
+        counts["int8" if layer in quantised else "float32"] += 2 * terms * output.numel()
 
     with ExitStack() as stack:
         for module, name in (transformer, "forward"), (layers, "linear"), (codebooks, "_write"):

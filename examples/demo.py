@@ -18,6 +18,8 @@ SAMPLE_RATE = 24_000
 
 def launch(server, name, folder):
     """Launch what was asked for. Only the demo's own choice gives way to the starter voice."""
+    if folder and not name:
+        name = catalog.recognise(folder, MODEL).name
     print(f"Launching {name or MODEL}...")
     try:
         return name or MODEL, server.launch(name or MODEL, model_path=folder)

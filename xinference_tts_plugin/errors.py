@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     M = TypeVar("M", bound=BaseModel)
 
+NEEDS_MEMORY = "Load the model with a lower max_batch, free some memory on its device, or choose a smaller model."
+
 
 class SpeechError(Exception):
     """The base of every error that this package raises on purpose."""
@@ -39,7 +41,8 @@ class ModelLost(SynthesisFailed):
 
 def breakdown(error: Exception) -> SynthesisFailed:
     """A library's error as one of ours. Xinference would end the process for PyTorch's own out-of-memory error."""
-    failure = SynthesisFailed(f"Speech generation failed: {summary(error)}")
+    advice = f" {NEEDS_MEMORY}" if type(error).__name__.endswith("MemoryError") else ""
+    failure = SynthesisFailed(f"Speech generation failed: {summary(error)}{advice}")
     failure.__cause__ = error
     return failure
 

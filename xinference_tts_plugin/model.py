@@ -67,9 +67,10 @@ def load(
     for label, bound in (("max_batch", 1 if max_batch is None else max_batch), ("max_requests", max_requests)):
         if type(bound) is not int or bound < 1:
             raise InvalidRequest(f"Invalid {label} {bound!r}: it must be a whole number, 1 or more.")
-    Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
+    placement = Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
     name, family = catalog.open_family(name_or_folder, hub)
-    placement = Placement.resolve(device, dtype, quantization, portable=isinstance(family, FrameFamily))
+    if not isinstance(family, FrameFamily):
+        placement = Placement.resolve(device, dtype, quantization, portable=False)
     return Model(name, family, placement, max_batch, max_requests)
 
 

@@ -42,3 +42,11 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "piper", None)
     with pytest.raises(CheckpointError, match=r"pip install \"\.\[piper\]\""):
         catalog.open_family("Piper")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("qwen3-base", MODEL.name), ("fish-1.4", "FishSpeech-1.4"), ("fish-1.5", "FishSpeech-1.5")],
+)
+def test_a_folder_takes_the_preferred_name_only_within_its_family(checkpoint, kind, name):
+    assert catalog.recognise(checkpoint(kind), preferred=MODEL.name).name == name

@@ -3,6 +3,8 @@
 import socket
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import huggingface_hub
 import pytest
@@ -87,6 +89,30 @@ def test_modelscope_is_asked_only_once_its_cache_proves_empty(monkeypatch, unplu
     monkeypatch.setattr(modelscope, "snapshot_download", snapshot_download)
     with pytest.raises(CheckpointError, match=r"from modelscope: no route.*MODEL_SRC=huggingface"):
         catalog.download(catalog.find(NAME), "modelscope")
+    assert attempts == []
+
+
+@pytest.mark.parametrize("holder", catalog.HUBS)
+@pytest.mark.parametrize("chosen", catalog.HUBS)
+def test_a_complete_copy_in_either_cache_serves_load_and_a_launch(monkeypatch, unplug, tmp_path, holder, chosen):
+    from xinference.model.audio import core
+    from xinference.model.cache_manager import CacheManager
+
+    entry = catalog.find(NAME)
+    source = entry.hubs[holder]
+    layout = {"huggingface": "models--", "modelscope": "models/"}[holder] + source.id.replace("/", "--")
+    snapshot = tmp_path / holder / layout / "snapshots" / source.revision
+    for name in entry.contents:
+        (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+        (snapshot / name).write_text(holder)
+    for hub, library in (("huggingface", huggingface_hub), ("modelscope", import_module("modelscope"))):
+        monkeypatch.setattr(library, "snapshot_download", partial(library.snapshot_download, cache_dir=tmp_path / hub))
+    attempts = unplug()
+
+    assert catalog.download(entry, chosen) == snapshot
+    manager = CacheManager(core.match_audio(NAME, chosen, "tts-plugin"))
+    manager._cache_dir = str(tmp_path / "launch")
+    assert {Path(manager.cache(), name).read_text() for name in entry.contents} == {holder}
     assert attempts == []
 
 

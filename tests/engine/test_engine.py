@@ -180,7 +180,7 @@ def test_running_out_of_memory_while_encoding_a_voice_fails_that_request_alone(t
 
 
 @pytest.mark.parametrize("quantization", ["exact", "int8"])
-@pytest.mark.parametrize(("fault", "message"), [("memory", "MemoryError"), ("nan", "NaN")])
+@pytest.mark.parametrize(("fault", "message"), [("memory", "MemoryError.*lower max_batch"), ("nan", "NaN")])
 def test_a_fault_in_one_row_fails_that_request_alone(tiny, monkeypatch, quantization, fault, message):
     model, step = tiny(KIND, quantization), runner.Runner.step
     expected = model.synthesize(**REQUESTS[0])

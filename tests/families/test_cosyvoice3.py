@@ -9,7 +9,7 @@ import torch
 from tests.support.signals import snr_db, voiced
 from tests.support.stacks import noise
 from tests.tiny.cosyvoice3 import CHUNK, CODES
-from xinference_tts_plugin.backends.cpu.runner import use_kernels
+from xinference_tts_plugin.backends.cpu.runner import CpuRunner, use_kernels
 from xinference_tts_plugin.backends.cpu.team import shared_team
 from xinference_tts_plugin.backends.cpu.variants import available_variants
 from xinference_tts_plugin.thirdparty.cosyvoice3 import CosyVoice3
@@ -177,7 +177,8 @@ def test_what_is_kept_for_a_voice_goes_with_it(family, voice):
 def test_the_fast_estimator_keeps_the_chunk_mask_and_ignores_padding(family, variant, precision, floor):
     reference = family.codec.flow.estimator
     fast = copy.deepcopy(reference)
-    use_kernels(fast.blocks, getattr(variant, precision), shared_team())
+    for part in (fast.blocks, fast.qk):
+        use_kernels(part, getattr(variant, precision), shared_team())
     use_kernels(fast, variant.float32, shared_team())
     x, lengths = noise(2, 107, 320), torch.tensor([[107], [63]])
     visible = ((torch.arange(107) // 10 + 1) * 10).minimum(lengths)
@@ -189,6 +190,15 @@ def test_the_fast_estimator_keeps_the_chunk_mask_and_ignores_padding(family, var
     assert torch.allclose(alone[0], actual[1, :63], atol=1e-4 if precision == "float32" else 0.05)
     _, trace = fast(x[:, :50], 3, visible[:, :50], [])
     assert snr_db(expected[:, 50:], fast(x[:, 50:], 3, visible[:, 50:], [trace])[0]) > floor
+
+
+@pytest.mark.parametrize("variant", available_variants().values(), ids=available_variants())
+def test_queries_and_keys_stay_in_float32_unless_int8_is_much_faster(family, variant, monkeypatch):
+    monkeypatch.setenv("XINFERENCE_TTS_KERNELS", variant.name)
+    CpuRunner(family, 1, "int8")
+    estimator = family.codec.flow.estimator
+    assert type(estimator.blocks[0].v.matrix) is variant.int8
+    assert type(estimator.qk[0].matrix) is (variant.int8 if variant.name == "vnni" else variant.float32)
 
 
 def test_the_vocoders_transforms_are_torchs_own_in_chunks_too(family):

@@ -1,10 +1,12 @@
 import sys
+import weakref
+from contextlib import nullcontext
 
 import psutil
 import pytest
 import torch
 
-from xinference_tts_plugin.thirdparty.layers.cache import LAZY_BYTES, KVCache
+from xinference_tts_plugin.thirdparty.layers.cache import LAZY_BYTES, KVCache, _zeros
 from xinference_tts_plugin.thirdparty.layers.transformer import TransformerConfig
 
 CONFIG = TransformerConfig(64, 2, 2, 2, 32, 64, 1e-6, 1e4)
@@ -30,3 +32,22 @@ def test_clearing_a_large_slot_makes_none_of_it_resident():
     before = process.memory_info().rss
     cache.clear(2)
     assert before - process.memory_info().rss > 0.9 * LAZY_BYTES
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_growing_frees_the_old_cache_first_and_loses_nothing(monkeypatch, has_room):
+    cache = filled(8)
+    expected, old = cache.data.normal_().clone(), weakref.ref(cache.data.untyped_storage())
+
+    def allocate(shape, dtype, device):
+        assert old() is None
+        if shape[4] > 8 and not has_room:
+            raise torch.OutOfMemoryError
+        return _zeros(shape, dtype, device)
+
+    monkeypatch.setattr(f"{KVCache.__module__}._zeros", allocate)
+    with nullcontext() if has_room else pytest.raises(torch.OutOfMemoryError):
+        cache.resize(16, [8, 0, 3])
+    assert cache.capacity == (16 if has_room else 8)
+    assert torch.equal(cache.data[:, :, 0, :, :8], expected[:, :, 0])
+    assert torch.equal(cache.data[:, :, 2, :, :3], expected[:, :, 2, :, :3])

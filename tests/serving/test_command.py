@@ -29,12 +29,13 @@ def test_a_mistake_is_refused_before_a_server_starts(arguments, message):
 
 
 def test_it_serves_on_localhost_and_leaves_no_process_behind(checkpoint, tmp_path):
-    arguments = ["--model-path", checkpoint("qwen3-customvoice"), "--quantization", "exact", "--port", "0"]
+    arguments = ["--model-path", checkpoint("fish-1.5"), "--quantization", "exact", "--port", "0"]
     env = os.environ | {"XINFERENCE_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     with psutil.Popen([*SERVE, *arguments], env=env, stdout=subprocess.PIPE, text=True) as serve:
         try:
             announcements = (re.match(r"Serving (\S+) at (\S+)", line) for line in serve.stdout)
             uid, endpoint = next(filter(None, announcements)).groups()
+            assert uid == "FishSpeech-1.5"  # since no --model was given
             assert Client(endpoint).get_model(uid).speech("Hello.", max_new_tokens=4)
             family = serve.children(recursive=True)
             sockets = [socket for process in family for socket in process.net_connections()]

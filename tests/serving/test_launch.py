@@ -109,6 +109,12 @@ def test_a_damaged_checkpoint_fails_the_launch_with_the_file_s_name(server, chec
     assert "damaged" not in server.client.list_models()
 
 
+def test_a_folder_is_not_served_under_the_name_of_another_family(server, checkpoint):
+    with pytest.raises(LaunchFailed, match=r"holds a spark_tts model, but Piper is a piper model.*Spark-TTS-0\.5B"):
+        server.launch("Piper", model_path=checkpoint("spark-0.5b"), model_uid="mistaken")
+    assert "mistaken" not in server.client.list_models()
+
+
 def test_an_interrupted_download_is_completed_by_a_later_launch(server, server_home, fake_hub, checkpoint, tmp_path):
     entry = catalog.find("Qwen3-TTS-12Hz-1.7B-CustomVoice")
     repository = shutil.copytree(checkpoint("qwen3-customvoice"), tmp_path / "repository")

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from loguru import logger
 
-from ..errors import InvalidRequest, unknown
+from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
 from ..thirdparty.layers.family import Clip, Family, FrameFamily
 from ..wire import QUANTIZATIONS
+from . import memory
 from .runner import Runner
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+CPU_ROWS = 8
 _ENCODER = ThreadPoolExecutor(1, "tts-encoder")
 
 
@@ -52,31 +56,59 @@ class Placement:
 
 
 def _device(name: str) -> torch.device:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if name != "cpu" else []
-    present = [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
-    name = {"auto": present[0], "cuda": "cuda:0"}.get(str(name), str(name))
+    name = "cuda:0" if str(name) == "cuda" else str(name)
+    count = 0 if name == "cpu" else torch.cuda.device_count()
+    faults = {f"cuda:{index}": _gpu_fault(index) for index in range(count)}
+    present = [gpu for gpu, fault in faults.items() if fault is None]
+    present += [*(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+    if name == "auto":
+        name = present[0]
+        if fault := faults.get("cuda:0"):
+            logger.warning("Running on {}, because cuda:0 cannot be used: {}", name, fault)
+    if fault := faults.get(name):
+        raise InvalidRequest(f'{name} cannot be used: {fault} Or choose device "cpu".')
     if name not in present:
         raise InvalidRequest(f"This machine has no device {name!r}. Choose from: auto, {', '.join(present)}.")
     return torch.device(name)
 
 
+def _gpu_fault(index: int) -> str | None:
+    """Why PyTorch cannot run on a GPU that it counts, and the fix."""
+    build = f"PyTorch {torch.__version__}"
+    if not torch.cuda.is_available():
+        return f"its driver does not work with {build}. Update the driver, or install a PyTorch for an older CUDA."
+    major, minor = torch.cuda.get_device_capability(index)
+    built_for = map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list())))
+    if 10 * major + minor < min(built_for, default=0):
+        return f"{build} has no kernels for compute capability {major}.{minor}. Install a PyTorch for an older CUDA."
+    return None
+
+
 def place(family: FrameFamily, placement: Placement, rows: int | None) -> Runner:
     """Move or convert the family's modules, in place."""
     device = torch.device(placement.device)
-    rows = rows or (32 if device.type == "cuda" else 8)
     if placement.quantization != "exact":
         from .cpu import CpuRunner
 
-        return CpuRunner(family, rows, placement.quantization)
-    family.model.to(device, DTYPES[placement.dtype])
-    family.codec.to(device, torch.float32)
-    if device.type == "cuda":
-        from .cuda import CudaRunner
+        return CpuRunner(family, rows or CPU_ROWS, placement.quantization)
+    try:
+        family.model.to(device, DTYPES[placement.dtype])
+        family.codec.to(device, torch.float32)
+        if device.type == "cuda":
+            return _cuda_runner(family, device, rows)
+        return Runner(family, device, rows or CPU_ROWS)
+    except torch.OutOfMemoryError as error:
+        raise InvalidRequest(f"The model does not fit in the free memory of {device}. {NEEDS_MEMORY}") from error
 
-        # cuDNN would round float32 convolutions to TF32, which changes a clip's codes and a vocoder's phase.
-        torch.backends.cudnn.allow_tf32 = False
-        return CudaRunner(family, device, rows)
-    return Runner(family, device, rows)
+
+def _cuda_runner(family: FrameFamily, device: torch.device, rows: int | None) -> Runner:
+    from .cuda import CudaRunner
+
+    # cuDNN would round float32 convolutions to TF32, which changes a clip's codes and a vocoder's phase.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.cuda.empty_cache()  # or what the allocator holds in reserve would count as used
+    free, _ = torch.cuda.mem_get_info(device)
+    return CudaRunner(family, device, memory.fit(family, free, rows))
 
 
 def encoded(family: Family, clip: Clip) -> Any:

@@ -44,6 +44,11 @@ class Outcome(NamedTuple):
     stages: Mapping[str, float]  # seconds
 
 
+def slots_for(rows: int) -> int:
+    """More than a batch has rows, so that a new stream can start while the batch is full."""
+    return rows + max(1, rows // 2)
+
+
 def swap(module: nn.Module, stand_in: Callable[[nn.Module], nn.Module | None]) -> None:
     """Replace each layer under `module` for which there is a stand-in."""
     for name in [name for name, _ in module.named_children()]:
@@ -59,7 +64,7 @@ class Runner:
 
     def __init__(self, family: FrameFamily, device: torch.device, rows: int) -> None:
         self.family, self.device = family, device
-        self.rows, self.slots = rows, rows + max(1, rows // 2)
+        self.rows, self.slots = rows, slots_for(rows)
         self.prefill_chunk = 32 if device.type == "cpu" else 512
         self.cache = family.model.backbone.new_cache(self.slots + 1, FIRST_CAPACITY)  # the last is for padding rows
 

@@ -2,7 +2,7 @@
 
 from ..wire import QUANTIZATIONS
 from .entry import HUBS, Entry, Source, entries, find
-from .families import open_family
+from .families import open_family, recognise
 from .hubs import download
 
-__all__ = ["HUBS", "QUANTIZATIONS", "Entry", "Source", "download", "entries", "find", "open_family"]
+__all__ = ["HUBS", "QUANTIZATIONS", "Entry", "Source", "download", "entries", "find", "open_family", "recognise"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import CheckpointError
+from .adapters import refuse_adapters
 from .entry import Entry, entries, find
 from .hubs import download, download_part, missing
 
@@ -20,7 +21,7 @@ def open_family(name_or_folder: str | os.PathLike[str], hub: str | None = None) 
     """Load a model of the catalog or a folder, and say what to call it. A name wins over a folder of that name."""
     if _is_folder(name_or_folder):
         folder = Path(name_or_folder).expanduser().absolute()
-        entry = _recognise(folder)
+        entry = recognise(folder)
         _check_installed(entry)
         return folder.name, _build(entry, folder, hub)
     entry = find(str(name_or_folder))
@@ -36,15 +37,18 @@ def _is_folder(value: str | os.PathLike[str]) -> bool:
     return bool(value) and (Path(value).name != value or os.path.exists(value))  # noqa: PTH110 (never raises)
 
 
-def _recognise(folder: Path) -> Entry:
+def recognise(folder: Path, preferred: str | None = None) -> Entry:
+    """The model of the folder's family whose files it matches best, or the `preferred` one if that is of the family."""
     from hydra.utils import get_object
 
     if not folder.is_dir():
         raise CheckpointError(f"{folder} is not a folder. Give a model's folder, or one of: {', '.join(entries())}.")
+    refuse_adapters(folder)
     families = {entry.family: entry for entry in entries().values()}
     for entry in families.values():
         if get_object(entry.model["_target_"]).recognises(folder):
-            return entry
+            members = [member for member in entries().values() if member.family == entry.family]
+            return min(members, key=lambda member: (member.name != preferred, len(missing(folder, member.contents))))
     expected = "; ".join(f"for {name}, files like {', '.join(entry.contents)}" for name, entry in families.items())
     raise CheckpointError(f"{folder} holds no model that we know. Expected: {expected}.")
 

@@ -26,19 +26,23 @@ def missing(folder: Path, contents: Sequence[str]) -> list[str]:
     return [name for name in contents if not (folder / name).is_file()]
 
 
-def cached(hub: str, source: Source, patterns: Sequence[str] | None, contents: Sequence[str]) -> Path | None:
-    """The folder in the hub's own cache, if it has all of `contents`."""
-    with suppress(Exception):  # each hub has its own errors for an empty cache; any other recurs in a download
-        folder = _snapshot(hub, source, patterns, offline=True)
-        if not missing(folder, contents):
-            return folder
+def cached(entry: Entry, hub: str, patterns: Sequence[str] | None, contents: Sequence[str]) -> Path | None:
+    """A folder that has all of `contents`, in this hub's cache or else in another's.
+
+    Xinference picks a hub by what the network answers, so its choice may change from one launch to the next.
+    """
+    for name in sorted(entry.hubs, key=lambda name: name != hub):
+        with suppress(Exception):  # each hub has its own errors for an empty cache; any other recurs in a download
+            folder = _snapshot(name, entry.hubs[name], patterns, offline=True)
+            if not missing(folder, contents):
+                return folder
     return None
 
 
 def _fetch(entry: Entry, hub: str | None, patterns: Sequence[str] | None, contents: Sequence[str]) -> Path:
     hub = _choose_hub(entry, hub)
     source = entry.hubs[hub]
-    if folder := cached(hub, source, patterns, contents):
+    if folder := cached(entry, hub, patterns, contents):
         return folder
 
     others = "".join(f", use the {other} hub (XINFERENCE_MODEL_SRC={other})" for other in entry.hubs if other != hub)

@@ -10,11 +10,14 @@ from .. import catalog
 from ..errors import InvalidRequest, unknown
 from .listening import AllowUnauthenticated, Host, Port, is_loopback, stop_as_on_ctrl_c
 
+MODEL = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
+
 
 def serve(
     model: Annotated[
-        str, typer.Option(help="A name from `xinference-tts models`.")
-    ] = "Qwen3-TTS-12Hz-0.6B-CustomVoice",
+        str | None,
+        typer.Option(help=f"A name from `xinference-tts models`. By default {MODEL}, or what --model-path holds."),
+    ] = None,
     model_path: Annotated[
         Path | None,
         typer.Option(help="A folder with its weights, instead of a download.", exists=True, file_okay=False),
@@ -28,7 +31,7 @@ def serve(
     """Start a Xinference server, launch a model on it and serve until interrupted."""
     from ..serving.local import LocalServer
 
-    entry = catalog.find(model)
+    entry = catalog.recognise(model_path, MODEL) if model_path and not model else catalog.find(model or MODEL)
     if quantization not in (choices := ("auto", *entry.quantizations)):
         raise unknown("quantization", quantization, choices)
     if not (is_loopback(host) or allow_unauthenticated):

@@ -38,10 +38,10 @@ def compare(
     model: str, hub: str | None, device: str, dtype: str, quantization: str, reading: Reading, frames: int
 ) -> Comparison:
     """Only one copy of the model is in memory at a time."""
-    Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
+    fast = Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
     name, family = catalog.open_family(model, hub)
-    fast = Placement.resolve(device, dtype, quantization, portable=isinstance(family, FrameFamily))
     if not isinstance(family, FrameFamily):
+        Placement.resolve(device, dtype, quantization, portable=False)  # refuses what `load` would
         return Comparison(f"{name} runs only as stored, so it has no stages to compare.", [])
     if fast == REFERENCE:
         return Comparison("This is the float32 path on the CPU, so there is nothing to compare it with.", [])

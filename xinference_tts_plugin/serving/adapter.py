@@ -18,7 +18,7 @@ from ..errors import ModelLost, SynthesisFailed
 from ..heap import share_arenas
 from ..wire import names_our_engine
 from .dictation import Dictation
-from .launch import complete_download, load_arguments
+from .launch import check_family, complete_download, load_arguments
 from .messages import Addition, Order
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class SpeechModel:
         share_arenas()
         from ..model import load
 
+        check_family(self.model_family, self._folder)
         self._model = load(self._folder, **self._arguments)
         self._streams = weakref.WeakValueDictionary()  # which could not have been pickled
         gc.freeze()  # or each full collection would walk all of PyTorch and Xinference, with every stream waiting

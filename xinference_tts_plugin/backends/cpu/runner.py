@@ -23,7 +23,7 @@ from .layers import KernelGelu, KernelLinear, kernel_conv
 from .sampler import KernelSampler
 from .team import Team, shared_team
 from .transformer import KernelTransformer
-from .variants import Matrix, chosen_variant
+from .variants import Matrix, Variant, chosen_variant
 
 
 def use_kernels(module: nn.Module, kind: type[Matrix], team: Team, coarse: type[Matrix] | None = None) -> None:
@@ -51,14 +51,20 @@ def use_kernels(module: nn.Module, kind: type[Matrix], team: Team, coarse: type[
     module.float()
 
 
+def int8_parts(family: FrameFamily, variant: Variant) -> list[nn.Module]:
+    """The parts of the codec that are quantised."""
+    parts = [family.tolerant, family.sensitive if variant.fast_int8 else None]
+    return [part for part in parts if part is not None]
+
+
 class CpuRunner(Runner):
     invariant = True
 
     def __init__(self, family: FrameFamily, rows: int, quantization: str) -> None:
         self.variant, team = chosen_variant(), shared_team()
         use_kernels(family.model, self.variant.int8, team, self.variant.int4 if quantization == "int4" else None)
-        if family.tolerant is not None:
-            use_kernels(family.tolerant, self.variant.int8, team)
+        for part in int8_parts(family, self.variant):
+            use_kernels(part, self.variant.int8, team)
         use_kernels(family.codec, self.variant.float32, team)
         return_freed_memory()
         super().__init__(family, torch.device("cpu"), rows)

@@ -87,10 +87,11 @@ class Variant:
     float32: type[Matrix]
     int8: type[Matrix]
     int4: type[Matrix]
+    fast_int8: bool = False  # its int8 products are several times as fast as its float32 ones
 
 
 VARIANTS = (
-    Variant("vnni", frozenset({"avx512f", "avx512bw", "avx512vnni"}), Float512, Int8Vnni, Int4Vnni),
+    Variant("vnni", frozenset({"avx512f", "avx512bw", "avx512vnni"}), Float512, Int8Vnni, Int4Vnni, fast_int8=True),
     Variant("avx2", frozenset({"avx2", "fma"}), Float256, Int8Avx2, Int4Avx2),
     Variant("plain", frozenset(), Float256, Int8Plain, Int4Plain),
 )

@@ -80,11 +80,10 @@ class CudaRunner(Runner):
         torch.cuda.current_stream().wait_stream(torch.cuda.default_stream())
 
     def reserve(self, length: int, lengths: list[int]) -> None:
-        before = self.cache.capacity
+        if length > self.cache.capacity:  # the cache is about to move, and the graphs point into it
+            self._frames, self._prompts, self._pool = None, {}, torch.cuda.graph_pool_handle()
         super().reserve(length, lengths)
         self.cache.span = self.cache.capacity
-        if self.cache.capacity != before:  # the graphs point into the old cache
-            self._frames, self._prompts, self._pool = None, {}, torch.cuda.graph_pool_handle()
 
     def prefill(self, x: Tensor, slot: int, start: int) -> None:
         for part in x.split(self.prefill_chunk):
