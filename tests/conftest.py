@@ -10,7 +10,7 @@ from tests.support.signals import voiced, wav_bytes
 from tests.tiny import build
 from xinference_tts_plugin import catalog
 
-pytest_plugins = ["tests.support.server"]
+pytest_plugins = ["tests.support.server", "tests.support.trained"]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -21,6 +21,7 @@ from .text.segments import Pause, Segment
 from .thirdparty.layers.family import Family, FrameFamily, Script
 
 LIVE_WINDOW = 4  # segments in hand for a listener, who may hang up on them
+LOUDNESS_LOOK_AHEAD = 5.0  # seconds
 NOTHING_TO_SAY = 0.25  # seconds of silence: clients send empty fragments routinely, and an error would end their reply
 
 
@@ -145,7 +146,9 @@ class Narration:
 
     def _speak(self, segment: Segment, job: Job) -> Iterator[np.ndarray]:
         yield from self._rest(self.mixer.gap(segment.starts_paragraph))
-        start, chunks = self.mixer.seconds, self.listener.read(job)
+        # A sentence starts louder than it goes on, so its gain should come from as much of it as is ready.
+        join = 0.0 if self.request.shared.loudness is None else LOUDNESS_LOOK_AHEAD
+        start, chunks = self.mixer.seconds, self.listener.read(job, join)
         if not self.listener.live:  # in one piece, so that its loudness is known before any gain is chosen
             chunks = iter([np.concatenate([NOTHING, *chunks])])
         yield from map(self._sent, self._prebuffered(self.mixer.speech(chunks, trim=False)))

@@ -38,8 +38,11 @@ class Listener:
             self.cancelled = True
             self.changed.notify_all()
 
-    def read(self, job: Job) -> Iterator[np.ndarray]:
-        """The job's samples as they come, until it ends or the request is cancelled."""
+    def read(self, job: Job, join: float = 0.0) -> Iterator[np.ndarray]:
+        """The job's samples as they come, until it ends or the request is cancelled.
+
+        Chunks that are ready together are joined, up to `join` seconds.
+        """
         while True:
             with self.changed:
                 self._waited |= not (job.readable or job.done)
@@ -48,6 +51,8 @@ class Listener:
                     self.jobs.remove(job)
                     break
                 chunk = job.chunks.popleft()
+                while job.chunks and len(chunk) + len(job.chunks[0]) <= join * self.samples_per_second:
+                    chunk = np.concatenate([chunk, job.chunks.popleft()])
                 job.unread, job.heard = job.unread - len(chunk), True
                 self.last_read = time.monotonic()
             yield chunk
