@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/.installed
 CLIENTS := .venv-clients
 SETUP := pyproject.toml xinference_tts_plugin.pth $(CONSTRAINTS)
 
-.PHONY: demo test gpu lint install clients constraints
+.PHONY: demo test quick gpu lint install clients constraints
 
 # MODEL= names a model of the catalog, MODEL_PATH= a checkpoint's folder.
 demo: $(RUNNABLE)
@@ -17,6 +17,10 @@ demo: $(RUNNABLE)
 # OpenMP's idle threads would spin against the other worker.
 test: $(INSTALLED) $(CLIENTS)/.installed
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+# The tests that need no server, browser or download. Tiny models run faster on one thread.
+quick: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup -m "not (server or browser or download)" $(ARGS)
 
 # The GPU's tests, and its benchmark at 10 and 20 requests a second. MODEL= is a name or a folder.
 gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice

@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 from contextlib import ExitStack
@@ -12,14 +13,25 @@ from xinference_tts_plugin import catalog
 
 pytest_plugins = ["tests.support.server", "tests.support.trained"]
 
+MARKERS = {"server": "server", "chromium": "browser", "steady_piper": "download"}  # by fixture
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In a parallel run, a file's tests share a worker and so their fixtures. One worker has the server."""
+    """Marks tests by their fixtures. In a parallel run, a file's tests share a worker, and one has the server."""
     served = {item.path for item in items if "server" in item.fixturenames}
     for item in items:
+        for fixture in MARKERS.keys() & item.fixturenames:
+            item.add_marker(MARKERS[fixture])
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("server" if item.path in served else item.path.stem))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """Loading or closing a model collects garbage, which would otherwise walk every library imported so far."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -51,7 +51,7 @@ def test_a_long_pause_comes_a_second_at_a_time(tiny):
 
 def test_a_voice_tag_changes_the_speaker_and_a_typo_in_one_is_refused_before_any_audio(tiny):
     model, greedy = tiny(KIND), {"temperature": 0, "max_new_tokens": 5}
-    first, second = model.info.voices[:2]
+    first, *_, second = model.info.voices
     expected = [model.synthesize("Hello.", voice=voice, **greedy).codes for voice in (first, second)]
     assert not np.array_equal(*expected)
     tagged = model.synthesize(f"Hello. [voice {second}] Hello.", voice=first, **greedy)

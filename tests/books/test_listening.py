@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import load
@@ -29,6 +30,7 @@ def read_cues(path):
         yield start, end, text
 
 
+@pytest.mark.download
 def test_whisper_recovers_a_chapter_and_its_subtitles_line_up(tmp_path):
     with load("Piper") as model:
         document = read_document(CHAPTER.read_bytes(), CHAPTER.name)

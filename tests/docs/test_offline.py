@@ -22,6 +22,7 @@ def test_the_guard_notices_an_attempt_whose_error_is_swallowed(event):
         sys.audit(*event)  # only the event: no socket is opened
 
 
+@pytest.mark.download
 def test_a_launch_takes_a_model_that_load_has_downloaded(tmp_path):
     from xinference.model.audio import core
     from xinference.model.cache_manager import CacheManager

@@ -163,6 +163,8 @@ def restore_later(server, cleanups):
     remove_new(lambda: {voice["name"] for voice in remote.voices()}, remote.delete_voice)
 
 
+@pytest.mark.server
+@pytest.mark.download
 @pytest.mark.xdist_group("server")
 @pytest.mark.parametrize("block", EXAMPLES, ids=str)
 def test_an_example_runs(block, request, small_models, checkpoint, clip, tmp_path):

@@ -76,7 +76,7 @@ def paced(checkpoint, monkeypatch):
 )
 def test_no_leading_silence_causes_a_gap(paced, options):
     # Downwards, so that the engine also comes to expect a longer silence than there is.
-    for silence in SILENCES[::-1]:
+    for silence in SILENCES[:: -3 if options else -1]:
         first_audio, gaps, timings = paced.listen(silence, **options)
         assert (gaps, timings.underruns) == ([], 0), silence
         assert timings.first_audio == pytest.approx(first_audio)

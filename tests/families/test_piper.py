@@ -9,6 +9,8 @@ from xinference_tts_plugin import CheckpointError, InvalidRequest, catalog, load
 from xinference_tts_plugin.audio import encode
 from xinference_tts_plugin.thirdparty.piper import Piper
 
+pytestmark = pytest.mark.download
+
 TEXT = "The morning train leaves the station early. Please bring a warm coat and something to read."
 
 

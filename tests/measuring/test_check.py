@@ -63,12 +63,14 @@ def test_damage_fails_at_its_own_stage(checkpoint, monkeypatch, damage, off):
     assert {finding.stage for finding in found.findings if not finding.passed} == off
 
 
+@pytest.mark.download
 def test_noise_fails_the_listening(checkpoint):
     done = check(checkpoint("qwen3-customvoice"), "--device", "cpu", "--frames", 4, "--text", "Good day.")
     assert isinstance(done.exception, SpeechError) and "word error rate" in str(done.exception)
     assert "ok  codec" in done.stdout
 
 
+@pytest.mark.download
 def test_piper_is_only_listened_to():
     done = check("Piper")
     assert done.exit_code == 0, (done.stdout, done.exception)

@@ -28,6 +28,7 @@ def test_a_mistake_is_refused_before_a_server_starts(arguments, message):
     assert "Starting" not in result.stderr
 
 
+@pytest.mark.server
 def test_it_serves_on_localhost_and_leaves_no_process_behind(checkpoint, tmp_path):
     arguments = ["--model-path", checkpoint("fish-1.5"), "--quantization", "exact", "--port", "0"]
     env = os.environ | {"XINFERENCE_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}

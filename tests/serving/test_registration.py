@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.server
+
 PROBE = """
 import json, sys
 from xinference.model import audio

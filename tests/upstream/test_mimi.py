@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 from huggingface_hub import snapshot_download
-from transformers import MimiModel
 
 from xinference_tts_plugin.audio.clips import read_clip
 from xinference_tts_plugin.thirdparty.layers.weights import Weights
@@ -36,7 +36,7 @@ def ours(folder):
 @pytest.fixture(scope="module")
 def reference(folder):
     """qwen-tts pins a transformers that ignores Mimi's attention window of 10 s. Later ones apply it, so widen it."""
-    mimi = MimiModel.from_pretrained(folder, sliding_window=10**6).eval()
+    mimi = transformers.MimiModel.from_pretrained(folder, sliding_window=10**6).eval()
     return lambda samples: mimi.encode(samples[None, None], num_quantizers=CODEBOOKS).audio_codes[0]
 
 

@@ -50,6 +50,7 @@ def test_stored_words_cannot_drive_the_terminal(clip):
         assert "[red]a" in printed and printed.replace("\n", "").isprintable()
 
 
+@pytest.mark.download
 def test_whisper_fills_in_a_transcript(monkeypatch):
     monkeypatch.setenv("XINFERENCE_TTS_WHISPER", "openai/whisper-base")
     voices("show", "miles", "-o", "m.opus")

@@ -8,6 +8,7 @@ from xinference_tts_plugin.voices import transcribe as transcriber
 from xinference_tts_plugin.voices.builtin import BUILT_IN, built_in_voice
 
 
+@pytest.mark.download
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_built_in_voice_says_its_transcript(name):
     voice = built_in_voice(name)
@@ -15,6 +16,7 @@ def test_a_built_in_voice_says_its_transcript(name):
     assert word_error_rate(voice.transcript, transcribe(voice.recording)) == 0
 
 
+@pytest.mark.download
 def test_a_recording_longer_than_whispers_window_is_heard_to_its_end():
     voices = [built_in_voice(name) for name in BUILT_IN]
     first, second, last = (read_clip(voice.recording, 16000) for voice in voices)
