@@ -19,8 +19,10 @@ test: $(INSTALLED) $(CLIENTS)/.installed
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 # The tests that need no server, browser or download. Tiny models run faster on one thread.
+# The ignored files import the server, which alone takes half a minute.
 quick: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup -m "not (server or browser or download)" $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup -m "not (server or browser or download)" \
+		--ignore tests/serving --ignore tests/docs/test_reference.py $(ARGS)
 
 # The GPU's tests, and its benchmark at 10 and 20 requests a second. MODEL= is a name or a folder.
 gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice

@@ -83,5 +83,5 @@ def test_a_load_that_runs_out_of_memory_names_max_batch(checkpoint, monkeypatch)
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr(KVCache, "zeros", exhausted)
-    with pytest.raises(InvalidRequest, match=r"does not fit.*lower max_batch"):
+    with pytest.raises(InvalidRequest, match=r"does not fit.*lower max_batch.*bfloat16"):
         load(checkpoint("qwen3-customvoice"), device="cpu", quantization="exact")

@@ -92,6 +92,7 @@ def test_modelscope_is_asked_only_once_its_cache_proves_empty(monkeypatch, unplu
     assert attempts == []
 
 
+@pytest.mark.server
 @pytest.mark.parametrize("holder", catalog.HUBS)
 @pytest.mark.parametrize("chosen", catalog.HUBS)
 def test_a_complete_copy_in_either_cache_serves_load_and_a_launch(monkeypatch, unplug, tmp_path, holder, chosen):

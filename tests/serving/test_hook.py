@@ -89,7 +89,6 @@ assert not {"xinference_tts_plugin.model", "xinference_tts_plugin.audio"} & set(
 """
 
 
-@pytest.mark.server
 def test_models_and_saved_fine_tunes_survive_a_catalog_refresh(tmp_path):
     saved = tmp_path / "model/v2/audio/saved.json"
     saved.parent.mkdir(parents=True)

@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.server
-
 PROBE = """
 import json, sys
 from xinference.model import audio

@@ -98,7 +98,8 @@ def place(family: FrameFamily, placement: Placement, rows: int | None) -> Runner
             return _cuda_runner(family, device, rows)
         return Runner(family, device, rows or CPU_ROWS)
     except torch.OutOfMemoryError as error:
-        raise InvalidRequest(f"The model does not fit in the free memory of {device}. {NEEDS_MEMORY}") from error
+        halve = ' With dtype "bfloat16" it needs about half as much.' if placement.dtype == "float32" else ""
+        raise InvalidRequest(f"The model does not fit in the free memory of {device}. {NEEDS_MEMORY}{halve}") from error
 
 
 def _cuda_runner(family: FrameFamily, device: torch.device, rows: int | None) -> Runner:
