@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import torch
 from loguru import logger
 
+from ..thirdparty.layers.cache import KVCache
 from ..thirdparty.layers.family import FrameFamily
 from .runner import slots_for
 
@@ -15,8 +17,8 @@ WORKSPACE = 1.5e9  # bytes, for activations, graphs and clip encoders
 def cache_bytes(family: FrameFamily, rows: int) -> int:
     """The key/value cache for this batch size, once it has grown to `PLANNED_POSITIONS`."""
     backbone = family.model.backbone
-    c, itemsize = backbone.config, next(backbone.parameters()).itemsize
-    return c.layers * 2 * (slots_for(rows) + 1) * c.kv_heads * PLANNED_POSITIONS * c.head_dim * itemsize
+    dtype, meta = next(backbone.parameters()).dtype, torch.device("meta")
+    return KVCache.zeros(backbone.config, slots_for(rows) + 1, PLANNED_POSITIONS, dtype, meta).data.nbytes
 
 
 def fit(family: FrameFamily, free: float, max_batch: int | None) -> int:

@@ -67,7 +67,7 @@ class FrameWorker:
         self._progress: dict[Job, Progress] = {}
         self._step_times = deque([frame_seconds], maxlen=9)
         self._silences = deque[int](maxlen=RECENT_SEGMENTS)  # frames, at the start of the latest segments
-        self._share, self._background_turn = policy.BackgroundShare(), False
+        self._share = policy.BackgroundShare()
         self._lane = Lane()
         self._in_stages = 0.0  # seconds of this step; the rest is the host's
 
@@ -89,16 +89,15 @@ class FrameWorker:
 
     def step(self, jobs: list[Job]) -> bool:
         began, self._in_stages = time.perf_counter(), 0.0
-        self._background_turn = False
         jobs, needs = self._survey(jobs)
-        if self._share.is_due(needs, time.monotonic()):
-            self._background_turn, needs = True, policy.with_background_turn(needs)
+        if background_turn := self._share.is_due(needs, time.monotonic()):
+            needs = policy.with_background_turn(needs)
         if admissions := policy.choose_admissions(needs, len(self.slots.free), self.limits):
             for index in admissions:
                 note_start(jobs[index])
                 with self._alone(jobs[index], "prompt"):
                     self._admit(jobs[index])
-            jobs, needs = self._survey(jobs)
+            jobs, needs = self._survey(jobs, background_turn)
 
         start, plan = time.perf_counter(), policy.choose_step(needs, self.limits)
         for index, count in plan.prefill.items():
@@ -111,10 +110,11 @@ class FrameWorker:
             self.batch_size = len(rows)
             self._frame_or_isolate(rows)
 
-        jobs, needs = self._survey(jobs)
-        chunks = policy.choose_chunks(needs, self.limits, median(self._step_times), min(self._silences, default=0))
+        jobs, needs = self._survey(jobs, background_turn)
+        pace = median(self._step_times)
+        chunks = policy.choose_chunks(needs, self.limits, pace, min(self._silences, default=0))
         for index, count in chunks.items():
-            self._decode(jobs[index], count, policy.deadline(needs[index]))
+            self._decode(jobs[index], count, policy.deadline(needs[index]), pace)
         if rows and not plan.prefill:
             self._step_times.append(time.perf_counter() - start)
         _charge("host", rows, time.perf_counter() - began - self._in_stages)
@@ -124,12 +124,12 @@ class FrameWorker:
         wait(in_hand, timeout=0.02, return_when=FIRST_COMPLETED)
         return bool(in_hand)
 
-    def _survey(self, jobs: list[Job]) -> tuple[list[Job], list[policy.Need]]:
+    def _survey(self, jobs: list[Job], background_turn: bool = False) -> tuple[list[Job], list[policy.Need]]:
         for job in list(self._progress):
             self._collect(job)
         now, jobs = time.monotonic(), [job for job in jobs if not job.done]
         needs = [self._need(job, now) for job in jobs]
-        return jobs, policy.with_background_turn(needs) if self._background_turn else needs
+        return jobs, policy.with_background_turn(needs) if background_turn else needs
 
     def _need(self, job: Job, now: float) -> policy.Need:
         progress = self._progress.get(job)
@@ -231,12 +231,11 @@ class FrameWorker:
             self.slots.give_back(self._slot(job), spoiled=False)
             progress.slot = None
 
-    def _decode(self, job: Job, count: int, within: float) -> None:
+    def _decode(self, job: Job, count: int, within: float, pace: float) -> None:
         progress, start = self._progress[job], time.perf_counter()
         codes = np.array(job.codes[progress.decoded : progress.decoded + count], np.int64)
         progress.decoded += count
         last = progress.slot is None and progress.decoded == len(job.codes)
-        pace = median(self._step_times)
 
         def decode() -> None:
             if job.done or job.listener.cancelled:
