@@ -14,7 +14,7 @@ from typing import IO
 
 import psutil
 
-from xinference_tts_plugin.measuring.memory import peak_bytes
+from xinference_tts_plugin.diagnostics.memory import peak_bytes
 
 from .peers import ROOT
 from .worker import Job, Timing

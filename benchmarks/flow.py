@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from xinference_tts_plugin import Model, Speech, load
-from xinference_tts_plugin.thirdparty.layers.streaming import Carry
+from xinference_tts_plugin.modeling.streaming import Carry
 
 # A digit is a token, and the model may not end before it has taken two steps for each.
 DIGITS = "0123456789" * 30

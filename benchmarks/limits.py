@@ -28,9 +28,9 @@ from xinference_tts_plugin import Model, load
 from xinference_tts_plugin.backends.cpu import codebooks, layers, transformer
 from xinference_tts_plugin.backends.cpu.attention import KernelAttention
 from xinference_tts_plugin.backends.cpu.runner import int8_parts
-from xinference_tts_plugin.backends.cpu.team import shared_team, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import shared_team, thread_count
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
-from xinference_tts_plugin.thirdparty.layers.sampler import Draw
+from xinference_tts_plugin.modeling.sampler import Draw
 
 from .compare import TEXT
 

@@ -21,7 +21,7 @@ import numpy as np
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio import decode_clip, encode
 from xinference_tts_plugin.books import LocalSpeaker, Output, narrate, read_document
-from xinference_tts_plugin.measuring.memory import peak_bytes
+from xinference_tts_plugin.diagnostics.memory import peak_bytes
 from xinference_tts_plugin.voices import Library, Voice
 
 PROSE = (

@@ -17,11 +17,11 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
-from xinference_tts_plugin.backends.cpu.team import shared_team
+from xinference_tts_plugin.backends.cpu.thread_pool import shared_team
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
-from xinference_tts_plugin.thirdparty.layers.config import Qwen2Config
-from xinference_tts_plugin.thirdparty.layers.transformer import Run, Transformer
-from xinference_tts_plugin.thirdparty.layers.weights import Weights, linear_of
+from xinference_tts_plugin.checkpoints.weights import Weights, linear_of
+from xinference_tts_plugin.modeling.config import Qwen2Config
+from xinference_tts_plugin.modeling.transformer import Run, Transformer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 TOPICS, TOKENS = ("objects", "execmodel", "debugger", "exceptions"), 384

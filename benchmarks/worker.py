@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import NamedTuple
 
-from xinference_tts_plugin.measuring.memory import peak_bytes
+from xinference_tts_plugin.diagnostics.memory import peak_bytes
 
 Speak = Callable[[str, int], Iterator[float]]  # text, frames -> the length of each chunk of audio, in seconds
 

@@ -26,7 +26,7 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from xinference_tts_plugin import catalog
-from xinference_tts_plugin.wire import ENGINE
+from xinference_tts_plugin.utils.wire import ENGINE
 
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -9,10 +9,10 @@ from .errors import CheckpointError, InvalidRequest, Overloaded, SpeechError, Sy
 # The start-up hook imports this package in every Python process, so even `typing` stays out.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .model import Model, load
-    from .speech import Speech, SpeechStream
+    from .pipeline.model import Model, load
+    from .pipeline.speech import Speech, SpeechStream
 
-_HOMES = {"load": ".model", "Model": ".model", "Speech": ".speech", "SpeechStream": ".speech"}
+_HOMES = {"load": "model", "Model": "model", "Speech": "speech", "SpeechStream": "speech"}
 
 __all__ = [
     "CheckpointError",
@@ -30,4 +30,4 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(f".pipeline.{_HOMES[name]}", __name__), name)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable
 from functools import partial
 
-from xinference_tts_plugin.request import Text, checked_text
+from xinference_tts_plugin.pipeline.request import Text, checked_text
 from xinference_tts_plugin.text import split
 from xinference_tts_plugin.text.files import MAX_TEXT_BYTES, decode_text
 from xinference_tts_plugin.text.lexicon import MAX_ENTRIES, MAX_WRITTEN, Lexicon

@@ -14,13 +14,13 @@ from xinference_tts_plugin.backends.cpu.codebooks import KernelWriter
 from xinference_tts_plugin.backends.cpu.layers import KernelLinear
 from xinference_tts_plugin.backends.cpu.quantizing import ROTATION
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
-from xinference_tts_plugin.backends.cpu.team import Team, cpu_quota, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import Team, cpu_quota, thread_count
 from xinference_tts_plugin.backends.cpu.transformer import KernelTransformer
 from xinference_tts_plugin.backends.cpu.variants import available_variants, chosen_variant
-from xinference_tts_plugin.thirdparty.layers.codebooks import CodeWriter
-from xinference_tts_plugin.thirdparty.layers.sampler import Draw, Nucleus
-from xinference_tts_plugin.thirdparty.layers.streaming import Carry, Chain, Residual, Snake, Upsample, conv
-from xinference_tts_plugin.thirdparty.layers.weights import linear_of
+from xinference_tts_plugin.checkpoints.weights import linear_of
+from xinference_tts_plugin.modeling.depth_decoder import CodeWriter
+from xinference_tts_plugin.modeling.sampler import Draw, Nucleus
+from xinference_tts_plugin.modeling.streaming import Carry, Chain, Residual, Snake, Upsample, conv
 
 TEAM = Team(3)
 

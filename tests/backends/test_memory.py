@@ -9,7 +9,7 @@ from tests.docs.manual import ROOT
 from tests.upstream import empty
 from xinference_tts_plugin import InvalidRequest, load
 from xinference_tts_plugin.backends import Runner, memory
-from xinference_tts_plugin.thirdparty.layers.cache import KVCache
+from xinference_tts_plugin.modeling.kv_cache import KVCache
 
 META = torch.device("meta")
 CONTEXT = 0.5e9  # bytes that CUDA takes in each process

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from tests.support.signals import wav_bytes
-from xinference_tts_plugin.remote import Reply
+from xinference_tts_plugin.client import Reply
 
 RATE = 8000
 

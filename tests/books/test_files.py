@@ -11,7 +11,7 @@ from tests.voices.faults import contents, kills, room_for
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.books import Chapter, Document, Output, narrate
 from xinference_tts_plugin.cli.book import book
-from xinference_tts_plugin.files import DiskFull
+from xinference_tts_plugin.utils.files import DiskFull
 
 HOSTILE = "../..\\CON:\x00\x1b[2J\x9b\u202e\ud800\n[CHAPTER]\ntitle=x "
 TAME = "../..\\CON: [2J [CHAPTER] title=x "

@@ -14,7 +14,7 @@ from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.audio import decode_clip
 from xinference_tts_plugin.books import Chapter, Document, LocalSpeaker, Output, Stopped, narrate, read_document
 from xinference_tts_plugin.books.workfolder import WorkFolder
-from xinference_tts_plugin.remote import Reply
+from xinference_tts_plugin.client import Reply
 from xinference_tts_plugin.voices import Library, Voice
 
 ANIMALS = ["cat", "dog", "owl", "fox", "hen", "bee"]

@@ -9,7 +9,7 @@ import pytest
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import InvalidRequest, SynthesisFailed
 from xinference_tts_plugin.books import Chapter, Document, Output, ServerSpeaker, narrate
-from xinference_tts_plugin.remote import AccessRefused, HungUp, Server, Unreachable
+from xinference_tts_plugin.client import AccessRefused, HungUp, Server, Unreachable
 
 
 @pytest.fixture

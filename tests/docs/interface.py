@@ -30,8 +30,8 @@ def spellings(command):
 @cache
 def request_options():
     """The shared ones, and each family's own."""
-    from xinference_tts_plugin.request import SharedOptions
-    from xinference_tts_plugin.thirdparty.layers.family import Options
+    from xinference_tts_plugin.modeling.family import Options
+    from xinference_tts_plugin.pipeline.request import SharedOptions
 
     for entry in catalog.entries().values():
         get_class(entry.model["_target_"])

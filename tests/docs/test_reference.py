@@ -10,9 +10,10 @@ import pytest
 
 from tests.docs.interface import SOURCES, leaves, request_options, spellings
 from tests.docs.manual import PAGES, ROOT, tokens
-from xinference_tts_plugin import catalog, wire
+from xinference_tts_plugin import catalog
 from xinference_tts_plugin.serving import launch
 from xinference_tts_plugin.serving.routes import ROUTES
+from xinference_tts_plugin.utils import wire
 
 PUBLIC_MODULES = ["", ".agent", ".audio", ".text", ".voices"]
 PAGE_OF_COMMAND = {"book": "books.md", "voices": "voices.md", "studio": "studio.md"}
@@ -44,7 +45,7 @@ def test_every_public_name_is_listed_with_its_members(suffix):
 
 
 def test_every_argument_of_load_and_every_fact_about_a_model_is_listed():
-    from xinference_tts_plugin.model import ModelInfo, load
+    from xinference_tts_plugin.pipeline.model import ModelInfo, load
 
     assert not absent({*inspect.signature(load).parameters, *members(ModelInfo)}, code_in("python.md"))
 

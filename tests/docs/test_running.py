@@ -23,7 +23,7 @@ import pytest
 from tests.docs.manual import BLOCKS, ROOT, blocks, lines, split_variables
 from tests.support.offline import offline
 from xinference_tts_plugin import Model, catalog, cli
-from xinference_tts_plugin.remote import Server
+from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.voices import Library, Voice
 
 EXAMPLES = [block for block in BLOCKS if block.language in ("python", "sh") and not (block.not_run or block.file)]

@@ -5,10 +5,11 @@ from collections import Counter
 
 import pytest
 
-from xinference_tts_plugin import load, narration
+from xinference_tts_plugin import load
 from xinference_tts_plugin.audio.mixing import LEAD
 from xinference_tts_plugin.backends.runner import Runner
 from xinference_tts_plugin.engine import frames, job, loop
+from xinference_tts_plugin.pipeline import request_pipeline
 
 RATE, FRAME = 24000, 0.08
 STEP, CODEC = 0.03, 0.01  # seconds for a frame: together, twice real time
@@ -36,7 +37,7 @@ class PacedModel:
 
         patch.setattr(Runner, "step", paced_step)
         patch.setattr(Runner, "decode", paced_decode)
-        for module in (frames, job, loop, narration):
+        for module in (frames, job, loop, request_pipeline):
             patch.setattr(module, "time", self)
 
     def monotonic(self):

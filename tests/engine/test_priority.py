@@ -10,7 +10,7 @@ import pytest
 from tests.support.signals import voiced
 from tests.support.timing import until
 from xinference_tts_plugin.backends.runner import Runner
-from xinference_tts_plugin.engine import Job, Listener, SegmentWorker, policy, segments
+from xinference_tts_plugin.engine import Job, Listener, SegmentWorker, scheduler, segments
 from xinference_tts_plugin.thirdparty.cosyvoice3.flow import STEPS
 
 RATE = 24000
@@ -60,7 +60,7 @@ def test_files_progress_while_streams_keep_arriving(busy):
     for _ in range(60):
         busy.submit("stream", Listener(live=True, sample_rate=RATE))
         busy.step()
-    assert 60 / (2 * policy.PATIENCE + 3) <= busy.spoken[10:].count("file") <= 60 / policy.PATIENCE
+    assert 60 / (2 * scheduler.PATIENCE + 3) <= busy.spoken[10:].count("file") <= 60 / scheduler.PATIENCE
 
 
 def test_a_stream_starts_while_cosyvoice3_decodes_a_whole_segment(tiny, monkeypatch):
@@ -83,7 +83,7 @@ def test_a_stream_starts_while_cosyvoice3_decodes_a_whole_segment(tiny, monkeypa
 
     monkeypatch.setattr(Runner, "decode_stepwise", file_steps)
     monkeypatch.setattr(Runner, "decode", chunk)
-    monkeypatch.setattr(policy, "PATIENCE", np.inf)  # or a slow machine would give the file a turn
+    monkeypatch.setattr(scheduler, "PATIENCE", np.inf)  # or a slow machine would give the file a turn
     with ThreadPoolExecutor(1) as pool:
         whole = pool.submit(model.synthesize, "A whole file.", **options)
         assert decoding.wait(60)

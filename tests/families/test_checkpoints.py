@@ -15,10 +15,10 @@ from omegaconf import OmegaConf
 from tests.support.signals import voiced
 from tests.tiny.cosyvoice3 import HEADER
 from xinference_tts_plugin import CheckpointError, catalog
-from xinference_tts_plugin.thirdparty.layers.encoders import OnFirstUse
-from xinference_tts_plugin.thirdparty.layers.family import Clip
-from xinference_tts_plugin.thirdparty.layers.files import read_yaml
-from xinference_tts_plugin.thirdparty.layers.onnx_sessions import cpu_session
+from xinference_tts_plugin.checkpoints.files import read_yaml
+from xinference_tts_plugin.checkpoints.onnx_sessions import cpu_session
+from xinference_tts_plugin.modeling.encoders import OnFirstUse
+from xinference_tts_plugin.modeling.family import Clip
 
 MODELS = {
     "qwen3-base": "Qwen3-TTS-12Hz-0.6B-Base",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.signals import snr_db, voiced
 from xinference_tts_plugin import catalog
 from xinference_tts_plugin.backends import Placement, place
-from xinference_tts_plugin.thirdparty.layers.family import Clip, Script
+from xinference_tts_plugin.modeling.family import Clip, Script
 
 CODES = 200  # every tiny codec has as many
 SAME, NEAR = 80, 50  # dB

@@ -10,15 +10,15 @@ from tests.support.signals import snr_db, voiced
 from tests.support.stacks import noise
 from tests.tiny.cosyvoice3 import CHUNK, CODES
 from xinference_tts_plugin.backends.cpu.runner import CpuRunner, use_kernels
-from xinference_tts_plugin.backends.cpu.team import shared_team
+from xinference_tts_plugin.backends.cpu.thread_pool import shared_team
 from xinference_tts_plugin.backends.cpu.variants import available_variants
+from xinference_tts_plugin.modeling.family import Clip, Script
+from xinference_tts_plugin.modeling.sampler import Sampling
+from xinference_tts_plugin.modeling.streaming import Carry
 from xinference_tts_plugin.thirdparty.cosyvoice3 import CosyVoice3
 from xinference_tts_plugin.thirdparty.cosyvoice3.language_model import Reading
 from xinference_tts_plugin.thirdparty.cosyvoice3.source import SourceState
 from xinference_tts_plugin.thirdparty.cosyvoice3.tags import END_OF_PROMPT, TAGS
-from xinference_tts_plugin.thirdparty.layers.family import Clip, Script
-from xinference_tts_plugin.thirdparty.layers.sampler import Sampling
-from xinference_tts_plugin.thirdparty.layers.streaming import Carry
 
 KIND = "cosyvoice3-0.5b"
 TEXT = "The ferry leaves at nine."

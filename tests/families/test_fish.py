@@ -12,16 +12,16 @@ from torch.testing import assert_close
 
 from tests.support.signals import voiced
 from xinference_tts_plugin import load
+from xinference_tts_plugin.checkpoints.weights import PickleFile
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest
-from xinference_tts_plugin.request import SpeechRequest
+from xinference_tts_plugin.modeling.family import Clip, Script
+from xinference_tts_plugin.modeling.sampler import Draw, Sampling
+from xinference_tts_plugin.pipeline.request import SpeechRequest
 from xinference_tts_plugin.thirdparty.fish_speech import FishSpeech
 from xinference_tts_plugin.thirdparty.fish_speech.conversation import Codes, ConversationEncoder, Mels, Message
 from xinference_tts_plugin.thirdparty.fish_speech.family import CODEC_FILE
 from xinference_tts_plugin.thirdparty.fish_speech.firefly import quantise
 from xinference_tts_plugin.thirdparty.fish_speech.prompt import Voice
-from xinference_tts_plugin.thirdparty.layers.family import Clip, Script
-from xinference_tts_plugin.thirdparty.layers.sampler import Draw, Sampling
-from xinference_tts_plugin.thirdparty.layers.weights import PickleFile
 
 both = pytest.mark.parametrize("version", ["1.4", "1.5"])
 TEXT = "Hello there."

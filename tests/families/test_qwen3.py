@@ -15,9 +15,9 @@ from torch.testing import assert_close
 from tests.support.signals import snr_db, voiced
 from tests.tiny.qwen3 import CODEBOOKS, CODES, WIDTH
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest
-from xinference_tts_plugin.thirdparty.layers.bpe import QwenTokenizer
-from xinference_tts_plugin.thirdparty.layers.family import Clip, Script
-from xinference_tts_plugin.thirdparty.layers.streaming import Carry
+from xinference_tts_plugin.modeling.bpe import QwenTokenizer
+from xinference_tts_plugin.modeling.family import Clip, Script
+from xinference_tts_plugin.modeling.streaming import Carry
 from xinference_tts_plugin.thirdparty.qwen3_tts import Qwen3TTS
 
 CODEC = "speech_tokenizer/model.safetensors"

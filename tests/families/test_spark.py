@@ -14,9 +14,9 @@ from tests.support.signals import snr_db, voiced, wav_bytes
 from tests.tiny.spark import LOOK_AHEAD, WIDTH
 from xinference_tts_plugin import load
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest, SynthesisFailed
-from xinference_tts_plugin.thirdparty.layers.family import Clip, Script
-from xinference_tts_plugin.thirdparty.layers.sampler import Draw, Sampling
-from xinference_tts_plugin.thirdparty.layers.streaming import Carry
+from xinference_tts_plugin.modeling.family import Clip, Script
+from xinference_tts_plugin.modeling.sampler import Draw, Sampling
+from xinference_tts_plugin.modeling.streaming import Carry
 from xinference_tts_plugin.thirdparty.spark_tts import SparkTTS
 from xinference_tts_plugin.thirdparty.spark_tts.encoder import levelled
 from xinference_tts_plugin.thirdparty.spark_tts.grammar import CHOICES

@@ -12,9 +12,9 @@ import pytest
 from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin import InvalidRequest, Overloaded, SynthesisFailed, load
 from xinference_tts_plugin.audio import FORMATS, encode
-from xinference_tts_plugin.casting import Casting
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
+from xinference_tts_plugin.pipeline.voice_resolver import Casting
 from xinference_tts_plugin.serving import adapter, dictation, replies
 from xinference_tts_plugin.serving.messages import Order, Piece
 from xinference_tts_plugin.voices import Directory

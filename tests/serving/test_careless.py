@@ -12,7 +12,7 @@ from websockets.sync import client as websockets
 
 from tests.docs.interface import request_options
 from tests.support.server import MAX_REQUESTS, assert_every_place_comes_free, every_place, socket_url
-from xinference_tts_plugin.wire import SPEECH, VOICES
+from xinference_tts_plugin.utils.wire import SPEECH, VOICES
 
 SHORT = {"model": "presets", "input": "Hello.", "max_new_tokens": 2, "response_format": "pcm", "seed": 1}
 FIELDS = ["model", "input", "instructions", "response_format", "stream", "stream_format", "timestamps", "kwargs"]

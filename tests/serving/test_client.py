@@ -7,7 +7,7 @@ import pytest
 
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.books import ServerSpeaker
-from xinference_tts_plugin.remote import Server
+from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.voices import Library
 
 SHORT = {"max_new_tokens": 6, "seed": 1}

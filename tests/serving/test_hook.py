@@ -85,7 +85,7 @@ audio.register_builtin_model()
 assert tables() == before
 sys.modules["xinference_tts_plugin.serving.registration"].register(audio)
 assert tables() == before
-assert not {"xinference_tts_plugin.model", "xinference_tts_plugin.audio"} & set(sys.modules)
+assert not {"xinference_tts_plugin.pipeline.model", "xinference_tts_plugin.audio"} & set(sys.modules)
 """
 
 

@@ -9,8 +9,8 @@ from xinference.api.oauth2.advanced.auth_service import INITIAL_ADMIN_PERMISSION
 
 from tests.serving.test_routes import client
 from xinference_tts_plugin.serving import public_names, routes, voices
+from xinference_tts_plugin.utils.wire import MODELS, SPEECH, TRANSCRIPT, VOICES
 from xinference_tts_plugin.voices import Library, Voice
-from xinference_tts_plugin.wire import MODELS, SPEECH, TRANSCRIPT, VOICES
 
 ROUTES = [(method, path.format(uid="ours", name="anna")) for method, path, _, _ in routes.ROUTES]
 

@@ -14,7 +14,7 @@ from xinference.api.restful_api import RESTfulAPI
 from xinference.api.routers import audio
 
 from xinference_tts_plugin.errors import SynthesisFailed
-from xinference_tts_plugin.narration import Timings
+from xinference_tts_plugin.pipeline.request_pipeline import Timings
 from xinference_tts_plugin.serving import body, routes, transport
 from xinference_tts_plugin.serving.inquiry import Answer
 from xinference_tts_plugin.serving.messages import Order, Piece

@@ -24,8 +24,8 @@ from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.agent import connect
 from xinference_tts_plugin.serving.conversation import MAX_MESSAGE, MAX_TURNS, MAX_WAITING
+from xinference_tts_plugin.utils.wire import SOCKET
 from xinference_tts_plugin.voices import Library
-from xinference_tts_plugin.wire import SOCKET
 
 ENDINGS = ("done", "error", "interrupted")
 

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.testclient import TestClient
 
-from xinference_tts_plugin.remote import Server
+from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.studio import Studio, gate, live, scratch
 from xinference_tts_plugin.studio.page import Problem, read_file, while_working
 from xinference_tts_plugin.studio.scratch import Scratch

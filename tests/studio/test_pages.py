@@ -16,7 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.server import SCRIPTS, assert_every_place_comes_free
 from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin.audio import decode_clip
-from xinference_tts_plugin.remote import Server
+from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.studio import Studio, speak
 from xinference_tts_plugin.studio.i18n import Words
 

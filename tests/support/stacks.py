@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 
 from tests.tiny.seeded import InventedFile
-from xinference_tts_plugin.thirdparty.layers.sampler import Draw
-from xinference_tts_plugin.thirdparty.layers.transformer import Transformer, TransformerConfig
-from xinference_tts_plugin.thirdparty.layers.weights import Weights
+from xinference_tts_plugin.checkpoints.weights import Weights
+from xinference_tts_plugin.modeling.sampler import Draw
+from xinference_tts_plugin.modeling.transformer import Transformer, TransformerConfig
 
 CONFIGS = {
     "qwen3": TransformerConfig(96, 2, 4, 2, 32, 160, 1e-6, 1e6, qk_norm=True),

@@ -89,7 +89,7 @@ class InventedFile:
 def write_weights(family, folder, rules):
     """For a family with no tensor lists: write every tensor that `family(folder)` asks for, whatever its name."""
     files = {}
-    target = "xinference_tts_plugin.thirdparty.layers.weights.open_tensors"
+    target = "xinference_tts_plugin.checkpoints.weights.open_tensors"
     with mock.patch(target, lambda path: files.setdefault(path, InventedFile(path, rules))):
         family(folder)
     for path, file in files.items():

@@ -5,7 +5,7 @@ import pytest
 
 from tests.audio.test_mixing import ffmpeg_lufs
 from tests.books.test_listening import read_cues
-from tests.measuring.test_check import check
+from tests.diagnostics.test_check import check
 from tests.support.signals import snr_db
 from tests.support.timing import until
 from tests.support.trained import OPTIONS

@@ -10,7 +10,7 @@ import transformers
 from huggingface_hub import snapshot_download
 
 from xinference_tts_plugin.audio.clips import read_clip
-from xinference_tts_plugin.thirdparty.layers.weights import Weights
+from xinference_tts_plugin.checkpoints.weights import Weights
 from xinference_tts_plugin.thirdparty.qwen3_tts.config import EncoderConfig
 from xinference_tts_plugin.thirdparty.qwen3_tts.encoder import CodecEncoder
 from xinference_tts_plugin.voices.builtin import BUILT_IN

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.signals import voiced, wav_bytes
 from tests.voices.faults import contents, kills, room_for
-from xinference_tts_plugin.files import DiskFull
+from xinference_tts_plugin.utils.files import DiskFull
 from xinference_tts_plugin.voices import Library, Voice
 
 OLD, NEW = wav_bytes(voiced(0.5)), wav_bytes(voiced(0.6))

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from xinference_tts_plugin.files import DiskFull, partial_of, replacing, write_file
+from xinference_tts_plugin.utils.files import DiskFull, partial_of, replacing, write_file
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT, errno.EFBIG])

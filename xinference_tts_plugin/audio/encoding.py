@@ -17,7 +17,7 @@ import numpy as np
 from loguru import logger
 
 from ..errors import InvalidRequest, unknown
-from ..files import write_file
+from ..utils.files import write_file
 from .effects import Resampler, audio_frame
 
 UNKNOWN_SIZE = 0xFFFFFFFF  # Python's `wave` reads a header with this size, and refuses one with 0

@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from loguru import logger
 
-from ..thirdparty.layers.cache import KVCache
-from ..thirdparty.layers.family import FrameFamily
+from ..modeling.family import FrameFamily
+from ..modeling.kv_cache import KVCache
 from .runner import slots_for
 
 GPU_ROWS = 32

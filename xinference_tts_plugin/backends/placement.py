@@ -11,8 +11,8 @@ import torch
 from loguru import logger
 
 from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
-from ..thirdparty.layers.family import Clip, Family, FrameFamily
-from ..wire import QUANTIZATIONS
+from ..modeling.family import Clip, Family, FrameFamily
+from ..utils.wire import QUANTIZATIONS
 from . import memory
 from .runner import Runner
 

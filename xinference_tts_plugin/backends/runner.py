@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..thirdparty.layers.family import FrameFamily, StepwiseCodec
-from ..thirdparty.layers.sampler import Draw
-from ..thirdparty.layers.streaming import Carry
+from ..modeling.family import FrameFamily, StepwiseCodec
+from ..modeling.sampler import Draw
+from ..modeling.streaming import Carry
 
 FIRST_CAPACITY = 1024  # positions per slot; it doubles when a segment needs more
 

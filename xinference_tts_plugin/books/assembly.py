@@ -12,8 +12,8 @@ from ..audio.encoding import FILE_FORMATS, ChapterMark, FileWriter, format_of
 from ..audio.mixing import AudioOptions, Mixer
 from ..audio.subtitles import SUBTITLES
 from ..errors import InvalidRequest, unknown
-from ..files import check_writable, replacing, write_file
-from ..labels import shortened
+from ..utils.files import check_writable, replacing, write_file
+from ..utils.labels import shortened
 from .documents import Document
 from .progress import Meter
 from .script import ChapterScript, Line

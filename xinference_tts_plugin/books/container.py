@@ -17,7 +17,7 @@ from xml.parsers import expat
 
 from ..errors import InvalidRequest
 from ..text.files import MAX_TEXT_BYTES, decode_text
-from ..zips import BadZip, Encrypted, TooManyMembers, Zip, weight
+from ..utils.zips import BadZip, Encrypted, TooManyMembers, Zip, weight
 
 MAX_EPUB_BYTES = 512 * 2**20
 MAX_MEMBERS = 50_000

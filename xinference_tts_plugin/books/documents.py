@@ -8,8 +8,8 @@ from pathlib import Path, PurePath
 from typing import IO
 
 from ..errors import InvalidRequest
-from ..labels import one_line
 from ..text.files import MAX_TEXT_BYTES, decode_text
+from ..utils.labels import one_line
 from .container import MAX_EPUB_BYTES
 from .epub import Epub
 from .markdown import read_markdown

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 
 from loguru import logger
 
-from ..labels import shortened
+from ..utils.labels import shortened
 from .container import Container
 from .xhtml import BadPage, Page
 

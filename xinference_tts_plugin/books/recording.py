@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 
-from ..remote import Reply
+from ..client import Reply
 from .progress import Meter
 from .script import Line
 from .speakers import Speaker

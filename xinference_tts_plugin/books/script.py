@@ -16,7 +16,7 @@ from ..errors import InvalidRequest, validated
 from ..text.language import language_code
 from ..text.lexicon import Lexicon
 from ..text.segments import Pause, Segment, TextSettings, segments
-from ..wire import absent
+from ..utils.wire import absent
 from .documents import Document
 from .speakers import Speaker
 

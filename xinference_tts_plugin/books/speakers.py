@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..audio import encode
-from ..remote import Reply, Server
+from ..client import Reply, Server
 from ..voices import Library
 from ..voices.names import DEFAULT, fold
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from ..pipeline.model import Model
 
 PROBES, PROBE_BYTES = 64, 4096  # read from each of a checkpoint's files
 

@@ -21,7 +21,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from ..errors import InvalidRequest, SynthesisFailed
-from ..files import PARTIAL, partial_of, write_file
+from ..utils.files import PARTIAL, partial_of, write_file
 
 VERSION = 1
 TAKE = re.compile(r"(\w+)(?:\.(\d+)\.(\w+))?\.wav")

@@ -1,6 +1,6 @@
 """The models that we serve: one YAML file each in `models/`. Importing this loads neither torch nor a family."""
 
-from ..wire import QUANTIZATIONS
+from ..utils.wire import QUANTIZATIONS
 from .entry import HUBS, Entry, Source, entries, find
 from .families import open_family, recognise
 from .hubs import download

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from pydantic import ConfigDict, TypeAdapter, with_config
 
 from ..errors import unknown
-from ..wire import QUANTIZATIONS
+from ..utils.wire import QUANTIZATIONS
 
 HUBS = ("huggingface", "modelscope")
 MODELS = Path(__file__).parent / "models"

@@ -14,7 +14,7 @@ from .entry import Entry, entries, find
 from .hubs import download, download_part, missing
 
 if TYPE_CHECKING:
-    from ..thirdparty.layers.family import Family
+    from ..modeling.family import Family
 
 
 def open_family(name_or_folder: str | os.PathLike[str], hub: str | None = None) -> tuple[str, Family]:

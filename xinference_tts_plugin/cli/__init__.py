@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import SpeechError
-from ..labels import one_line
+from ..utils.labels import one_line
 from . import voices
 from .bench import bench
 from .book import book

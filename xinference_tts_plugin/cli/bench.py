@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
-from ..files import check_writable, write_file
-from ..labels import one_line
+from ..utils.files import check_writable, write_file
+from ..utils.labels import one_line
 from .options import ApiKey, Device, Dtype, Hub, Quantization, Voice
 
 if TYPE_CHECKING:
-    from ..measuring.figures import Level
+    from ..diagnostics.figures import Level
 
 N = TypeVar("N", int, float)
 
@@ -47,9 +47,9 @@ def bench(
     hub: Hub = None,
 ) -> None:
     """Measure first audio, throughput and the time per stage under rising load."""
-    from ..measuring.figures import summarise
-    from ..measuring.targets import InProcess, OnServer
-    from ..measuring.traffic import Traffic
+    from ..diagnostics.figures import summarise
+    from ..diagnostics.targets import InProcess, OnServer
+    from ..diagnostics.traffic import Traffic
 
     # All that can be refused without the model is refused before the wait for it.
     rates = [] if rate is None else _numbers("--rate", rate, float)
@@ -94,8 +94,8 @@ def bench(
 def _report(about: dict[str, Any], levels: list[Level], output: Path) -> None:
     from rich.console import Console
 
-    from ..measuring.figures import table
-    from ..measuring.plot import draw
+    from ..diagnostics.figures import table
+    from ..diagnostics.plot import draw
 
     figures = json.dumps(about | {"levels": [asdict(level) for level in levels]}, indent=2)
     write_file(output, f"{figures}\n".encode())

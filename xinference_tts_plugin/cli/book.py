@@ -65,7 +65,7 @@ def book(
     """
     from .. import books, catalog
     from ..books.script import DESIGN_ADVICE, BookOptions
-    from ..remote import Server
+    from ..client import Server
 
     # All that can be refused without the model is refused before the wait for it.
     names, options = split_arguments(arguments)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
-from ..labels import one_line, shortened
+from ..utils.labels import one_line, shortened
 from .options import Device, Dtype, Hub, Quantization, Voice
 
 if TYPE_CHECKING:
-    from ..measuring.findings import Finding
+    from ..diagnostics.findings import Finding
 
 
 def check(
@@ -28,9 +28,9 @@ def check(
 ) -> None:
     """Compare the fast path with float32 on the CPU, and check that Whisper understands the speech."""
     from .. import load
-    from ..measuring import listening
-    from ..measuring.comparing import compare
-    from ..measuring.findings import SENTENCES, Reading
+    from ..diagnostics import listening
+    from ..diagnostics.comparing import compare
+    from ..diagnostics.findings import SENTENCES, Reading
     from ..text.language import language_code
 
     if not text and language_code(language) != "en":

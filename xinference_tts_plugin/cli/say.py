@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed, unknown
-from ..files import check_writable
-from ..labels import one_line
+from ..utils.files import check_writable
+from ..utils.labels import one_line
 from .options import (
     Device,
     Dtype,

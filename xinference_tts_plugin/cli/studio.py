@@ -32,7 +32,7 @@ def studio(
         )
     account = (login, os.environ.get(PASSWORD) or typer.prompt("Password", hide_input=True)) if login else None
 
-    from ..remote import Server
+    from ..client import Server
     from ..serving.local import LocalServer, claimable_port
     from ..studio import Studio
 

@@ -12,12 +12,12 @@ import typer
 from rich.cells import cell_len
 
 from ..errors import InvalidRequest
-from ..files import write_file
-from ..labels import one_line, shortened
+from ..utils.files import write_file
+from ..utils.labels import one_line, shortened
 from .options import Device, Dtype, Hub, ModelName, PassThroughCommand, Quantization, split_arguments
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from ..pipeline.model import Model
     from ..voices import Alias, Library, Voice
 
 SAMPLE_TEXT = "Good morning. I have read your letter twice, and I would be glad to join you on the journey."

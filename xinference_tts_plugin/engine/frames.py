@@ -16,13 +16,13 @@ import torch
 from ..audio.effects import NOTHING
 from ..backends import Batch, Runner
 from ..errors import SynthesisFailed
-from ..thirdparty.layers.family import FrameFamily, StepwiseCodec, Utterance
-from ..thirdparty.layers.streaming import Carry
-from . import policy
+from ..modeling.family import FrameFamily, StepwiseCodec, Utterance
+from ..modeling.streaming import Carry
+from . import scheduler
+from .codec_thread import Lane
 from .job import Job
-from .lane import Lane
 from .loop import fail, need_of, note_start
-from .slots import Slots
+from .prefix_cache import Slots
 
 RECENT_SEGMENTS = 16  # from which the length of a leading silence is predicted
 NOT_FINITE = (
@@ -54,7 +54,7 @@ class FrameWorker:
     def __init__(self, family: FrameFamily, runner: Runner) -> None:
         self.family, self.runner, self.slots = family, runner, Slots(runner)
         frame_seconds = family.frame_samples / family.traits.sample_rate
-        self.limits = policy.Limits(
+        self.limits = scheduler.Limits(
             rows=runner.rows,
             slots=runner.slots,
             prefill=runner.prefill_chunk,
@@ -67,7 +67,7 @@ class FrameWorker:
         self._progress: dict[Job, Progress] = {}
         self._step_times = deque([frame_seconds], maxlen=9)
         self._silences = deque[int](maxlen=RECENT_SEGMENTS)  # frames, at the start of the latest segments
-        self._share = policy.BackgroundShare()
+        self._share = scheduler.BackgroundShare()
         self._lane = Lane()
         self._in_stages = 0.0  # seconds of this step; the rest is the host's
 
@@ -91,15 +91,15 @@ class FrameWorker:
         began, self._in_stages = time.perf_counter(), 0.0
         jobs, needs = self._survey(jobs)
         if background_turn := self._share.is_due(needs, time.monotonic()):
-            needs = policy.with_background_turn(needs)
-        if admissions := policy.choose_admissions(needs, len(self.slots.free), self.limits):
+            needs = scheduler.with_background_turn(needs)
+        if admissions := scheduler.choose_admissions(needs, len(self.slots.free), self.limits):
             for index in admissions:
                 note_start(jobs[index])
                 with self._alone(jobs[index], "prompt"):
                     self._admit(jobs[index])
             jobs, needs = self._survey(jobs, background_turn)
 
-        start, plan = time.perf_counter(), policy.choose_step(needs, self.limits)
+        start, plan = time.perf_counter(), scheduler.choose_step(needs, self.limits)
         for index, count in plan.prefill.items():
             # A lone row takes the end of its prompt into its step, which saves one pass over the weights.
             if plan.rows != [index]:
@@ -112,9 +112,9 @@ class FrameWorker:
 
         jobs, needs = self._survey(jobs, background_turn)
         pace = median(self._step_times)
-        chunks = policy.choose_chunks(needs, self.limits, pace, min(self._silences, default=0))
+        chunks = scheduler.choose_chunks(needs, self.limits, pace, min(self._silences, default=0))
         for index, count in chunks.items():
-            self._decode(jobs[index], count, policy.deadline(needs[index]), pace)
+            self._decode(jobs[index], count, scheduler.deadline(needs[index]), pace)
         if rows and not plan.prefill:
             self._step_times.append(time.perf_counter() - start)
         _charge("host", rows, time.perf_counter() - began - self._in_stages)
@@ -124,14 +124,14 @@ class FrameWorker:
         wait(in_hand, timeout=0.02, return_when=FIRST_COMPLETED)
         return bool(in_hand)
 
-    def _survey(self, jobs: list[Job], background_turn: bool = False) -> tuple[list[Job], list[policy.Need]]:
+    def _survey(self, jobs: list[Job], background_turn: bool = False) -> tuple[list[Job], list[scheduler.Need]]:
         for job in list(self._progress):
             self._collect(job)
         now, jobs = time.monotonic(), [job for job in jobs if not job.done]
         needs = [self._need(job, now) for job in jobs]
-        return jobs, policy.with_background_turn(needs) if background_turn else needs
+        return jobs, scheduler.with_background_turn(needs) if background_turn else needs
 
-    def _need(self, job: Job, now: float) -> policy.Need:
+    def _need(self, job: Job, now: float) -> scheduler.Need:
         progress = self._progress.get(job)
         if progress is None:
             return need_of(job, now, job.submitted)
@@ -249,7 +249,7 @@ class FrameWorker:
             if len(samples):
                 frames = max(len(samples) / self.family.frame_samples, self.limits.codec_block)
                 load = seconds / (frames * self.limits.frame_seconds)
-                job.listener.prebuffer = policy.prebuffer(self.limits, pace, load)
+                job.listener.prebuffer = scheduler.prebuffer(self.limits, pace, load)
                 job.deliver(samples)
 
         progress.chunk = self._lane.submit(decode, start + within)

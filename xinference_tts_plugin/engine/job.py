@@ -13,7 +13,7 @@ import numpy as np
 from loguru import logger
 
 from ..audio.mixing import Trimmer
-from ..thirdparty.layers.family import Script
+from ..modeling.family import Script
 from . import guard
 
 

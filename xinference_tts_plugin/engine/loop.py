@@ -11,9 +11,9 @@ from typing import Any, Protocol
 from loguru import logger
 
 from ..errors import ModelLost, Overloaded, SpeechError, SynthesisFailed, breakdown, summary
-from ..heap import return_freed_memory
+from ..utils.heap import return_freed_memory
 from .job import Job, Listener
-from .policy import Limits, Need
+from .scheduler import Limits, Need
 
 MAX_UNREAD = 120.0  # seconds of audio that a job may be ahead of its reader
 MAX_SILENCE = 30.0  # seconds that a reader so far behind may go without reading, before the job is dropped

@@ -5,19 +5,19 @@ from __future__ import annotations
 import time
 from contextlib import AbstractContextManager, nullcontext
 
-from ..thirdparty.layers.family import SegmentFamily
-from . import policy
+from ..modeling.family import SegmentFamily
+from . import scheduler
 from .job import Job
 from .loop import fail, need_of, note_start
 
 
 class SegmentWorker:
-    limits = policy.Limits()
+    limits = scheduler.Limits()
     batch_size = 1
 
     def __init__(self, family: SegmentFamily) -> None:
         self.family = family
-        self._share = policy.BackgroundShare()
+        self._share = scheduler.BackgroundShare()
 
     def running(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -29,8 +29,8 @@ class SegmentWorker:
         start = time.monotonic()
         needs = [need_of(job, start, job.submitted, admitted=True) for job in jobs]
         if self._share.is_due(needs, start):
-            needs = policy.with_background_turn(needs)
-        job = jobs[policy.ranked(needs)[0]]
+            needs = scheduler.with_background_turn(needs)
+        job = jobs[scheduler.ranked(needs)[0]]
         note_start(job)
         try:
             samples = self.family.speak(job.script)

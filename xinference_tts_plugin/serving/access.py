@@ -15,8 +15,8 @@ from fastapi.security.utils import get_authorization_scheme_param
 from starlette.requests import HTTPConnection
 
 from ..errors import InvalidRequest
+from ..utils.wire import ENGINE, names_our_engine
 from ..voices import Directory
-from ..wire import ENGINE, names_our_engine
 from . import replicas
 from .inquiry import Answer
 

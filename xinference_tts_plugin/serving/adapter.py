@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelLost, SynthesisFailed
-from ..heap import share_arenas
-from ..wire import names_our_engine
+from ..utils.heap import share_arenas
+from ..utils.wire import names_our_engine
 from .dictation import Dictation
 from .launch import check_family, complete_download, load_arguments
 from .messages import Addition, Order
 
 if TYPE_CHECKING:
-    from ..model import Model
-    from ..speech import SpeechStream
+    from ..pipeline.model import Model
+    from ..pipeline.speech import SpeechStream
     from ..voices import Directory
     from .inquiry import Answer
     from .replies import Stream
@@ -57,7 +57,7 @@ class SpeechModel:
 
     def load(self) -> None:
         share_arenas()
-        from ..model import load
+        from ..pipeline.model import load
 
         check_family(self.model_family, self._folder)
         self._model = load(self._folder, **self._arguments)

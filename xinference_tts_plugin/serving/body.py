@@ -18,7 +18,7 @@ from starlette.types import Message
 from ..audio import FORMATS
 from ..errors import InvalidRequest, unknown, validated
 from ..text.characters import size
-from ..wire import NATIVE_RATE, PCM_RATE, SPEECH
+from ..utils.wire import NATIVE_RATE, PCM_RATE, SPEECH
 from . import access
 from .statuses import Status
 

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from ..errors import InvalidRequest, Overloaded, unknown
 from ..text.segments import FLUSH
-from ..wire import PCM_RATE, absent
+from ..utils.wire import PCM_RATE, absent
 from . import access, speaking, transport
 from .access import Served
 from .body import SpeechBody, json_object

@@ -10,7 +10,7 @@ from ..voices import Directory
 from ..voices.names import DEFAULT
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from ..pipeline.model import Model
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import Progress
 
-from ..remote import DownloadFailed, Server, ServerError, Unreachable
+from ..client import DownloadFailed, Server, ServerError, Unreachable
 from .processes import Processes
 
 __all__ = ["DownloadFailed", "LocalServer", "ServerError"]

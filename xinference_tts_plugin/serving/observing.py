@@ -13,7 +13,7 @@ from aioprometheus import Counter, Gauge, Histogram
 from fastapi import HTTPException
 from loguru import logger
 
-from ..wire import opted_in
+from ..utils.wire import opted_in
 from .access import Served
 from .messages import Piece
 from .statuses import status_of

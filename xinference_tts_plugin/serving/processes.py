@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from ..remote import ServerError
+from ..client import ServerError
 
 _START_SECONDS = 300
 _STOP_SECONDS = 10

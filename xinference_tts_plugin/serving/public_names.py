@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from ..wire import VOICES, opted_in
+from ..utils.wire import VOICES, opted_in
 from . import menu
 from .statuses import as_statuses
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from .. import catalog
-from ..wire import ENGINE
+from ..utils.wire import ENGINE
 from .adapter import SpeechModel
 from .hook import shielded
 from .launch import UNSET, hub_cache_first

@@ -16,7 +16,7 @@ from typing import ParamSpec, TypeVar
 
 from ..audio.encoding import Encoder, FileWriter
 from ..errors import InvalidRequest
-from ..speech import SpeechStream
+from ..pipeline.speech import SpeechStream
 from .dictation import Dictation
 from .messages import Piece
 

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import Request, Response, Security
 from fastapi.routing import APIRoute
 
-from ..wire import MODELS, SOCKET, TRANSCRIPT, VOICES
+from ..utils.wire import MODELS, SOCKET, TRANSCRIPT, VOICES
 from . import access, conversation, models, public_names, speaking, voices
 from .access import READ, WRITE
 from .body import Body

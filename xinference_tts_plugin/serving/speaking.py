@@ -12,8 +12,8 @@ from fastapi import Request, Response
 from ..audio import FORMATS
 from ..errors import InvalidRequest, ModelLost
 from ..text.segments import voice_names
+from ..utils.wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
 from ..voices import Directory, Library
-from ..wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
 from . import payloads, transport
 from .access import Served
 from .body import Body, SpeechBody

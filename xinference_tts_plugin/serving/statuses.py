@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from xinference.core.exceptions import ModelNotReadyError
 
 from ..errors import InvalidRequest, ModelLost, Overloaded, summary
-from ..wire import without_address
+from ..utils.wire import without_address
 from .access import Served
 
 _RETRY_SOON = {"Retry-After": "1"}

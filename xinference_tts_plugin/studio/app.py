@@ -15,7 +15,7 @@ import gradio as gr
 from loguru import logger
 from starlette.middleware import Middleware
 
-from ..remote import Server
+from ..client import Server
 from ..text.segments import warm_up
 from .gate import MAX_UPLOAD_BYTES, Gate
 from .i18n import Words, locales, negotiate

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import gradio as gr
 
+from ..client import AccessRefused, LaunchFailed, Server, Unreachable
 from ..errors import InvalidRequest, Overloaded, SpeechError
-from ..remote import AccessRefused, LaunchFailed, Server, Unreachable
 from .i18n import ENGLISH, Words
 from .scratch import Scratch
 

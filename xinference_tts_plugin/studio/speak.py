@@ -12,7 +12,7 @@ import gradio as gr
 import numpy as np
 
 from ..audio import FORMATS, encode
-from ..remote import HungUp
+from ..client import HungUp
 from . import snippets
 from .controls import Attributes, Cast, speed_slider
 from .live import Broadcasts

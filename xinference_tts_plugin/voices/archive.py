@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InvalidRequest
-from ..files import check_writable, replacing
-from ..zips import BadZip, TooManyMembers, Zip, weight
+from ..utils.files import check_writable, replacing
+from ..utils.zips import BadZip, TooManyMembers, Zip, weight
 from . import storage
 from .aliases import Alias
 from .names import fold

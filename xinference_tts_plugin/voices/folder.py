@@ -19,7 +19,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ..files import explaining_full_disk, sync_folder, write_file
+from ..utils.files import explaining_full_disk, sync_folder, write_file
 from . import storage
 from .aliases import Alias, Aliases
 from .names import NameIndex, fold

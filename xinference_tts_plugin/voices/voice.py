@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, FiniteFloat, StrictInt
 
 from ..audio import decode_clip
 from ..errors import InvalidRequest, validated
-from ..labels import one_line
+from ..utils.labels import one_line
 from .names import DEFAULT, check_name, fold
 
 MAX_SECONDS = 60.0

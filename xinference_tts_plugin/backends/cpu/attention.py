@@ -13,7 +13,7 @@ from .elementwise import exp
 from .jit import entry, leaf
 from .packing import pack
 from .primitives import bits_of_float, float_from_bits
-from .team import Team, parallel
+from .thread_pool import Team, parallel
 from .tiles import multiply_tile
 from .variants import LAYOUTS, Matrix
 

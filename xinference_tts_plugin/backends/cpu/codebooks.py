@@ -7,14 +7,14 @@ import torch
 from numpy import float32 as f32
 from torch import Tensor, nn
 
-from ...thirdparty.layers.codebooks import CodeWriter, Written
-from ...thirdparty.layers.sampler import Draw
-from ...thirdparty.layers.weights import frozen
+from ...checkpoints.weights import frozen
+from ...modeling.depth_decoder import CodeWriter, Written
+from ...modeling.sampler import Draw
 from .jit import entry
 from .matmul import project
 from .packing import pack
 from .sampler import drawing, sample
-from .team import Team
+from .thread_pool import Team
 from .transformer import KernelTransformer, Stack, forward
 from .variants import Matrix
 

@@ -7,13 +7,13 @@ import torch
 from numpy import float32 as f32
 from torch import Tensor, nn
 
-from ...thirdparty.layers.streaming import Carry, Conv, Snake
+from ...modeling.streaming import Carry, Conv, Snake
 from . import winograd
 from .elementwise import gelu, silu, sin_squared, tanh_gelu
 from .jit import entry
 from .matmul import convolve, linear
 from .packing import pack
-from .team import Team, parallel
+from .thread_pool import Team, parallel
 from .variants import LAYOUTS, Matrix
 
 NONE, SNAKE, SILU, GELU, TANH_GELU, LEAKY = range(6)

@@ -9,7 +9,7 @@ from numba.extending import overload
 
 from .jit import entry, inner, leaf
 from .quantizing import quantize_group
-from .team import parallel
+from .thread_pool import parallel
 from .tiles import multiply_tile
 from .variants import GROUP, GROUP_BYTES, LAYOUTS, Matrix
 

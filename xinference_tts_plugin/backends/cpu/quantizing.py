@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from ...thirdparty.layers.sampler import GOLDEN
+from ...modeling.sampler import GOLDEN
 from .primitives import F32, I8, I32, call
 from .variants import GROUP, LAYOUTS, Layout
 from .vectors import Code, Vector

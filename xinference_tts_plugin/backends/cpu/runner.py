@@ -9,19 +9,19 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from ...heap import return_freed_memory
-from ...thirdparty.layers.attention import PrefixAttention
-from ...thirdparty.layers.codebooks import CodeWriter
-from ...thirdparty.layers.family import FrameFamily
-from ...thirdparty.layers.sampler import Sampler
-from ...thirdparty.layers.streaming import Conv
-from ...thirdparty.layers.transformer import Transformer
+from ...modeling.attention import PrefixAttention
+from ...modeling.depth_decoder import CodeWriter
+from ...modeling.family import FrameFamily
+from ...modeling.sampler import Sampler
+from ...modeling.streaming import Conv
+from ...modeling.transformer import Transformer
+from ...utils.heap import return_freed_memory
 from ..runner import Runner, swap
 from .attention import KernelAttention
 from .codebooks import KernelWriter
 from .layers import KernelGelu, KernelLinear, kernel_conv
 from .sampler import KernelSampler
-from .team import Team, shared_team
+from .thread_pool import Team, shared_team
 from .transformer import KernelTransformer
 from .variants import Matrix, Variant, chosen_variant
 

@@ -7,7 +7,7 @@ import torch
 from numpy import float32 as f32
 from torch import Tensor, nn
 
-from ...thirdparty.layers.sampler import GOLDEN, MIX, NOISE_BITS, REDRAW, Draw, Nucleus, Sampler
+from ...modeling.sampler import GOLDEN, MIX, NOISE_BITS, REDRAW, Draw, Nucleus, Sampler
 from .elementwise import exp
 from .jit import entry, inner, leaf
 from .primitives import bits_of_float

@@ -10,14 +10,14 @@ import torch
 from numpy import float32 as f32
 from torch import Tensor, nn
 
-from ...thirdparty.layers.cache import KVCache
-from ...thirdparty.layers.transformer import Transformer
+from ...modeling.kv_cache import KVCache
+from ...modeling.transformer import Transformer
 from .elementwise import exp, rms_norm, silu
 from .jit import entry, inner, leaf
 from .matmul import project
 from .packing import pack
 from .primitives import SCRATCH, bits_of_float, float_from_bits, scratch
-from .team import Team, parallel
+from .thread_pool import Team, parallel
 from .variants import Matrix
 
 

@@ -21,7 +21,7 @@ from .jit import entry
 from .matmul import multiply_rows
 from .packing import pack
 from .primitives import F32, I64
-from .team import parallel
+from .thread_pool import parallel
 from .variants import LAYOUTS, Matrix
 from .vectors import Code, Vector
 

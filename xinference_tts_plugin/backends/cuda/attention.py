@@ -9,8 +9,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...thirdparty.layers.cache import KVCache
-from ...thirdparty.layers.transformer import Transformer
+from ...modeling.kv_cache import KVCache
+from ...modeling.transformer import Transformer
 
 
 @triton.jit

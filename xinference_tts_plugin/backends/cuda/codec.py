@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...thirdparty.layers.family import Codec
-from ...thirdparty.layers.streaming import Carry
+from ...modeling.family import Codec
+from ...modeling.streaming import Carry
 from .graph import Graph
 
 SIZES = (64, 32, 16, 8, 4, 2, 1)  # frames

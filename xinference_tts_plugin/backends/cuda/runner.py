@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from loguru import logger
 from torch import Tensor, nn
 
-from ...thirdparty.layers.family import FrameFamily
-from ...thirdparty.layers.streaming import Carry
-from ...thirdparty.layers.transformer import Run, Transformer
+from ...modeling.family import FrameFamily
+from ...modeling.streaming import Carry
+from ...modeling.transformer import Run, Transformer
 from ..runner import Batch, Outcome, Runner, swap
 from .codec import CapturedCodec
 from .graph import Graph

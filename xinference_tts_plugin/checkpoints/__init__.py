@@ -1,0 +1,1 @@
+"""Reading and writing checkpoints. Nothing that a file names is ever run."""

@@ -1,0 +1,214 @@
+"""The server's routes as methods."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
+
+import httpx
+
+from ..errors import InvalidRequest, Overloaded, SpeechError
+from ..utils.wire import ENGINE, MODELS, NATIVE_RATE, PROBLEMS, PROBLEMS_HEADER, SEED_HEADER, SPEECH, TRANSCRIPT, VOICES
+from .address import authorization, base_url
+from .errors import AccessRefused, ServerError, Unreachable, cause_of, launch_error, refusal
+from .line import Line
+from .stream import Stream
+
+PATIENCE = 600.0  # seconds, for an answer and for a place in a full queue
+FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
+POLL_SECONDS = 0.25
+POLLS_FOR_A_CAUSE = 20  # a worker marks a launch as over before the supervisor records why
+
+
+class Reply(NamedTuple):
+    wav: bytes
+    problem: str | None  # "runaway" or "silent", if a segment stayed so
+    seed: int | None = None  # another engine's model does not tell
+
+
+class Server:
+    """Any number of threads may share one."""
+
+    def __init__(self, endpoint: str, api_key: str | None = None) -> None:
+        self.endpoint = base_url(endpoint)
+        self._http = httpx.Client(
+            base_url=self.endpoint,
+            headers=authorization(api_key),
+            timeout=httpx.Timeout(PATIENCE, connect=10),
+            # A connection that is kept may be closed by the server just as it is used again.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        )
+
+    def models(self) -> dict[str, str]:
+        """The name of each model that runs on our engine, by its uid."""
+        try:
+            return {model["id"]: model["name"] for model in self._json("GET", MODELS)["models"]}
+        except InvalidRequest:
+            raise ServerError(f"{self.endpoint} lacks xinference-tts-plugin. Install it there, and restart.") from None
+
+    def describe(self, model: str) -> dict[str, Any]:
+        """What Xinference knows of a running model."""
+        try:
+            return self._json("GET", _under("/v1/models", model))
+        except InvalidRequest as error:
+            raise InvalidRequest(f"No model {model!r} is running at {self.endpoint}. Launch it. ({error})") from None
+
+    def abilities(self, uid: str) -> dict[str, Any]:
+        """The fields of a running model's `ModelInfo`."""
+        return self._json("GET", _under(MODELS, uid))
+
+    def launch(self, name: str, *, progress: Callable[[float], object] | None = None, **options: Any) -> str:
+        """Launch a model on our engine, and return its uid once it is ready. `progress` is told a share of 0 to 1.
+
+        The options are those of Xinference's `launch_model`. A `model_path` is on the server's disk.
+        """
+        fields = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
+        fields |= {"model_name": name, "model_type": "audio", "model_engine": ENGINE}
+        try:
+            uid = self._json("POST", "/v1/models", params={"wait_ready": False}, json=fields)["model_uid"]
+            cause = self._launch_failure(name, uid, progress)
+        except (Unreachable, AccessRefused):
+            raise
+        except SpeechError as error:
+            cause = str(error)
+        if cause is not None:
+            raise launch_error(name, cause)
+        return uid
+
+    def terminate(self, uid: str) -> None:
+        self.request("DELETE", _under("/v1/models", uid))
+
+    def voices(self, uid: str | None = None) -> list[dict[str, Any]]:
+        """The whole library, or else the names that one model can speak, "default" first."""
+        return self._json("GET", VOICES, params={} if uid is None else {"model": uid})["voices"]
+
+    def voice(self, name: str) -> dict[str, Any]:
+        """A saved or built-in voice's details, with its recording's digest."""
+        return self._json("GET", _under(VOICES, name))
+
+    def recording(self, name: str) -> bytes:
+        return self.request("GET", f"{_under(VOICES, name)}/recording").content
+
+    def add_voice(
+        self,
+        name: str,
+        recording: bytes,
+        *,
+        transcript: str | None = None,
+        description: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        model: str | None = None,
+        seed: int | None = None,
+        replace: bool = False,
+    ) -> dict[str, Any]:
+        """Save a voice, and return its details. `attributes`, `model` and `seed` tell how it was designed."""
+        fields = {"name": name, "transcript": transcript, "description": description, "model": model, "seed": seed}
+        fields |= {"attributes": json.dumps(dict(attributes or {})), "replace": replace}
+        return self._json("POST", VOICES, data=fields, files={"recording": recording})
+
+    def rename_voice(self, name: str, new: str) -> None:
+        self.request("PATCH", _under(VOICES, name), json={"name": new})
+
+    def delete_voice(self, name: str) -> None:
+        self.request("DELETE", _under(VOICES, name))
+
+    def transcribe(self, recording: bytes) -> str:
+        """What the server's Whisper hears in a clip."""
+        return self._json("POST", TRANSCRIPT, files={"recording": recording})["transcript"]
+
+    def speak(self, model: str, text: str, options: Mapping[str, Any], stop: threading.Event | None = None) -> Reply:
+        """A text as a whole WAV file. While the model's queue is full this waits. Setting `stop` hangs up."""
+        body = _speech_body(model, text, options, "wav", stream=False)
+        stop, wait, deadline = stop or threading.Event(), FIRST_WAIT, time.monotonic() + PATIENCE
+        while True:
+            try:
+                with closing(Line()) as line, line.calling() as extensions:
+                    line.close_on(stop)
+                    response = self.request("POST", SPEECH, extensions=extensions, **body)
+                break
+            except Overloaded:
+                if time.monotonic() > deadline or stop.wait(wait):
+                    raise
+                wait = min(2 * wait, LONGEST_WAIT)
+        found = re.findall(r"(\w+)=[1-9]", response.headers.get(PROBLEMS_HEADER, ""))
+        problem, seed = next((kind for kind in PROBLEMS if kind in found), None), response.headers.get(SEED_HEADER)
+        return Reply(response.content, problem, None if seed is None else int(seed))
+
+    def stream(self, uid: str, text: str, options: Mapping[str, Any], *, format: str = "pcm") -> Stream:
+        """A text while it is being spoken. Entering the result sends the request; a full queue is `Overloaded`."""
+        options = {**options, "sample_rate": options.get("sample_rate") or NATIVE_RATE}
+        body = _speech_body(uid, text, options, format, stream=True)
+        return Stream(self.endpoint, partial(self.request, "POST", SPEECH, **body))
+
+    def request(self, method: str, path: str, *, stream: bool = False, **arguments: Any) -> httpx.Response:
+        """The server's answer if it is a success, and otherwise one of our errors."""
+        try:
+            response = self._http.send(self._http.build_request(method, path, **arguments), stream=stream)
+            if response.is_success:
+                return response
+            response.read()
+        except httpx.RequestError as error:
+            cause = cause_of(error)
+            raise Unreachable(f"No answer from {self.endpoint} ({cause}). Check that Xinference runs there.") from error
+        raise refusal(self.endpoint, response)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _json(self, method: str, path: str, **arguments: Any) -> Any:
+        response = self.request(method, path, **arguments)
+        try:
+            return response.json()
+        except ValueError:
+            raise ServerError(f"{self.endpoint} does not answer as Xinference does. Check the address.") from None
+
+    def _launch_failure(self, name: str, uid: str, progress: Callable[[float], object] | None) -> str | None:
+        """Wait for a launch to end, and say why it failed if it did."""
+        unexplained = 0
+        while True:
+            instances = self._json("GET", "/v1/models/instances", params={"model_name": name, "model_uid": uid})
+            instance: dict[str, Any] = next(iter(instances), {"status": "TERMINATED"})
+            replicas = instance.get("replica_statuses") or []
+            if cause := next(filter(None, (replica.get("error_message") for replica in replicas)), None):
+                return cause
+            if instance["status"] in ("ERROR", "TERMINATED"):
+                if (unexplained := unexplained + 1) > POLLS_FOR_A_CAUSE:
+                    return "it was cancelled"
+                time.sleep(POLL_SECONDS)
+                continue
+            # The first replica that is up marks the whole model as ready.
+            ready = sum(part["status"] == "READY" for part in (instance, *replicas)) > instance["replica"]
+            if progress is not None:
+                progress(1.0 if ready else self._json("GET", f"{_under('/v1/models', uid)}/progress")["progress"])
+            if ready:
+                return None
+            time.sleep(POLL_SECONDS)
+
+
+def _speech_body(model: str, text: str, options: Mapping[str, Any], container: str, *, stream: bool) -> dict[str, Any]:
+    rest = dict(options)
+    recording, voice = rest.pop("prompt_speech", None), rest.pop("voice", "")
+    fields = {"model": model, "input": text, "voice": voice, "response_format": container, "stream": stream}
+    fields["kwargs"] = json.dumps(rest)
+    return {"json": fields} if recording is None else {"data": fields, "files": {"prompt_speech": recording}}
+
+
+def _under(path: str, name: str) -> str:
+    """No name may lead to another route."""
+    if not name.strip(".") or "/" in name:
+        raise InvalidRequest(f"Invalid name {name[:80]!r}: it cannot be empty, be only dots or have a slash.")
+    return f"{path}/{quote(name, safe='')}"

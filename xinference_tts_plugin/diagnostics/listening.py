@@ -1,0 +1,54 @@
+"""Whether the words survive: the model speaks, and Whisper writes down what it hears."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import regex
+
+from ..audio import encode
+from ..text.characters import CJK, pattern
+from ..text.language import language_code
+from ..voices.transcribe import transcribe
+from .findings import Finding, Reading
+
+if TYPE_CHECKING:
+    from ..pipeline.model import Model
+    from ..pipeline.speech import Speech
+
+MOST_WORD_ERRORS = 0.15
+_WORD = pattern(rf"{CJK}|[\w--{CJK}]+")
+
+
+def words(text: str) -> list[str]:
+    """Without case or punctuation. In a script that has no spaces, each character counts as one."""
+    return _WORD.findall(regex.sub("['’]", "", text.lower()))
+
+
+def word_error_rate(expected: str, heard: str) -> float:
+    """Word edits per expected word."""
+    wanted, got = words(expected), words(heard)
+    edits = list(range(len(got) + 1))
+    for row, word in enumerate(wanted, 1):
+        above, edits = edits, [row]
+        for column, other in enumerate(got):
+            edits.append(min(above[column] + (word != other), above[column + 1] + 1, edits[-1] + 1))
+    return edits[-1] / len(wanted)
+
+
+def speak(model: Model, reading: Reading) -> list[Speech]:
+    """As streams, side by side, so that batching and chunking are heard too."""
+    streams = [model.stream(text, seed=seed, **reading.options) for seed, text in enumerate(reading.texts)]
+    return [stream.collect() for stream in streams]
+
+
+def listen(speeches: Sequence[Speech], reading: Reading) -> tuple[list[str], list[Finding]]:
+    """What Whisper heard in each, and how far off that is."""
+    language = language_code(reading.language)
+    heard = [transcribe(encode(speech.audio, speech.sample_rate, "wav"), language) for speech in speeches]
+    rate = word_error_rate(" ".join(reading.texts), " ".join(heard))
+    return heard, [
+        Finding("speech", "word error rate", rate, MOST_WORD_ERRORS, is_ceiling=True),
+        Finding("speech", "runaway or silent segments", sum(len(s.problems) for s in speeches), 0, is_ceiling=True),
+    ]

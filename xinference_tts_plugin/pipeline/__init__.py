@@ -1,0 +1,1 @@
+"""The way of a request, from `load` and `Model` down to the engine."""

@@ -1,0 +1,214 @@
+"""`load` and the model object: the way of a request, top to bottom."""
+
+from __future__ import annotations
+
+import gc
+import os
+import weakref
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import torch
+from loguru import logger
+
+from .. import catalog
+from ..backends import Placement, place
+from ..engine import Engine, FrameWorker, SegmentWorker
+from ..engine.loop import CLOSED
+from ..errors import InvalidRequest, SpeechError, SynthesisFailed, breakdown
+from ..modeling.family import Family, FrameFamily, SegmentFamily
+from ..text.segments import TextSettings, segments, voice_names
+from ..text.segments import warm_up as warm_up_text
+from ..utils.heap import return_freed_memory
+from ..voices import Directory, Library, LibraryError
+from .request import SpeechRequest, Text, checked_text
+from .request_pipeline import Narration
+from .speech import Speech, SpeechStream
+from .voice_resolver import Casting, Role, Speaker
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a loaded model can do, and how it runs."""
+
+    name: str
+    sample_rate: int
+    voices: tuple[str, ...]
+    languages: tuple[str, ...]
+    clones: bool
+    instructs: bool
+    designs: bool  # it makes a speaker up from a description, afresh in each segment
+    tags: tuple[str, ...]  # spellings in a text that the model performs
+    options: Mapping[str, Any]  # the family's own, each with its JSON schema
+    sampling: Mapping[str, float]  # the settings that it has, each with its default
+    segment_bytes: int  # the length of text, in UTF-8, that it reads in one go
+    device: str
+    dtype: str
+    quantization: str
+    backend: str
+
+
+def load(
+    name_or_folder: str | os.PathLike[str],
+    device: str = "auto",
+    dtype: str = "auto",
+    quantization: str = "auto",
+    *,
+    hub: str | None = None,
+    max_batch: int | None = None,
+    max_requests: int = 64,
+) -> Model:
+    """Load a model of the catalog, or a checkpoint folder, and warm it up.
+
+    `max_batch` bounds the segments that advance in one step; past `max_requests` at once, callers get `Overloaded`.
+    """
+    for label, bound in (("max_batch", 1 if max_batch is None else max_batch), ("max_requests", max_requests)):
+        if type(bound) is not int or bound < 1:
+            raise InvalidRequest(f"Invalid {label} {bound!r}: it must be a whole number, 1 or more.")
+    placement = Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
+    name, family = catalog.open_family(name_or_folder, hub)
+    if not isinstance(family, FrameFamily):
+        placement = Placement.resolve(device, dtype, quantization, portable=False)
+    return Model(name, family, placement, max_batch, max_requests)
+
+
+class Model:
+    """A loaded model. Call it from many threads at once: that is how requests come to share a batch."""
+
+    def __init__(
+        self, name: str, family: Family, placement: Placement, max_batch: int | None, max_requests: int
+    ) -> None:
+        runner = None
+        if isinstance(family, FrameFamily):
+            runner = place(family, placement, max_batch)
+            self._engine = Engine(FrameWorker(family, runner), max_requests)
+        else:
+            assert isinstance(family, SegmentFamily)
+            self._engine = Engine(SegmentWorker(family), max_requests)
+        self._name = name
+        self._family: Family | None = family
+        self._casting: Casting | None = Casting(family)
+        self._stop_engine = weakref.finalize(self, self._engine.close)
+        try:
+            self._warm_up(family)
+            if placement.device == "cpu":  # the default voice is encoded, and many callers want no other
+                family.release_encoders()
+                return_freed_memory()
+        except BaseException:
+            self._stop_engine()
+            raise
+        traits = family.traits
+        self.info = ModelInfo(
+            name=name,
+            sample_rate=traits.sample_rate,
+            voices=traits.presets,
+            languages=traits.languages,
+            clones=traits.clones,
+            instructs=traits.instructs,
+            designs=traits.drifts,
+            tags=traits.tags,
+            options=traits.options.model_json_schema()["properties"],
+            sampling={"temperature": traits.sampling.temperature} if runner is None else asdict(traits.sampling),
+            segment_bytes=traits.segment_bytes,
+            device=placement.device,
+            dtype=placement.dtype,
+            quantization=placement.quantization,
+            backend="onnxruntime" if runner is None else runner.name,
+        )
+
+    def synthesize(self, text: Text, **options: Any) -> Speech:
+        """Speak a text whole."""
+        return self.start(text, options, live=False).collect()
+
+    def stream(self, text: Text, **options: Any) -> SpeechStream:
+        """Speak a text, giving its audio while it is being made. Bad input is refused by this call, not later."""
+        return self.start(text, options, live=True)
+
+    def start(
+        self,
+        text: Text,
+        options: Mapping[str, Any],
+        *,
+        live: bool,
+        directory: Directory | None = None,
+        mark_ends: bool = False,
+    ) -> SpeechStream:
+        """Either of the above as a stream, which another thread can close. `live` work is scheduled for a listener.
+
+        A server's replica is given a `directory` of voices, since the library is not on its disk. It reports
+        each segment as it ends, which `mark_ends` shows with an empty chunk.
+        """
+        family, casting = self._family, self._casting
+        if family is None or casting is None:
+            raise SynthesisFailed(CLOSED)
+        request = SpeechRequest.parse(
+            options, family.traits, family.max_frames if isinstance(family, FrameFamily) else None
+        )
+        text = checked_text(text)
+
+        @cache
+        def speaker_for(tag: str | None) -> Speaker:
+            name = request.shared.voice if tag is None else tag
+            voices = directory or Library().directory([name], self._name)
+            try:
+                return casting.speaker(request, name, voices, tagged=tag is not None)
+            except SpeechError:
+                raise
+            except Exception as error:
+                raise breakdown(error) from error
+
+        narration = Narration(family, self._engine, request, live=live, mark_ends=mark_ends)
+        stream = SpeechStream(narration, owner=self)
+        try:
+            tags = voice_names(text, family.traits.tags) if isinstance(text, str) else []
+            voices = [speaker_for(tag).voice for tag in [None, *tags]]
+            narration.begin(segments(text, _text_settings(request, family, voices)), speaker_for)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
+
+    def role(self, name: str, directory: Directory) -> Role | None:
+        """The preset or the voice that a name stands for, if this model can speak it."""
+        return self._casting.role(name, directory) if self._casting else None
+
+    def close(self) -> None:
+        """End the open streams with an error, and free the model's memory."""
+        self._stop_engine()
+        self._family = self._casting = None
+        gc.collect()
+        return_freed_memory()
+        if self.info.device.startswith("cuda"):
+            torch.cuda.empty_cache()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _warm_up(self, family: Family) -> None:
+        """Speak once, so that no caller waits for a kernel to be compiled or for the default voice to be encoded."""
+        warm_up_text()
+        frames = family.look_ahead + 4 if isinstance(family, FrameFamily) else None
+        options = {"voice": "default", "seed": 0, "max_new_tokens": frames}
+        try:
+            self.stream("Hello.", **options).collect()
+        except LibraryError as error:  # it fails the requests that need it, not the model
+            logger.warning("Warming up without the voice library: {}", error)
+            self.start("Hello.", options, live=True, directory=Directory()).collect()
+
+
+def _text_settings(request: SpeechRequest, family: Family, voices: list[Any]) -> TextSettings:
+    """The same for a stream and a whole file, so that a seed gives the same speech in both.
+
+    `voices` are the request's own, and then those that its text names.
+    """
+    shared, traits = request.shared, family.traits
+    settings = TextSettings(request.language, shared.normalize, traits.tags, shared.lexicon, traits.segment_bytes)
+    if (asked := request.own.segment_bytes()) is not None:
+        return replace(settings, max_bytes=asked, min_bytes=asked, whole_bytes=asked)
+    shortest = max(map(family.shortest_segment, voices))
+    return settings.cut_for(drifts=traits.drifts, has_voice=voices[0] is not None, shortest=shortest)
