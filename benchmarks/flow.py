@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from xinference_tts_plugin import Model, Speech, load
-from xinference_tts_plugin.modeling.streaming import Carry
+from xinference_tts_plugin.modeling.streaming import StreamState
 
 # A digit is a token, and the model may not end before it has taken two steps for each.
 DIGITS = "0123456789" * 30
@@ -29,22 +29,22 @@ def codec_of(model: Model) -> Any:
 
 def run_as_upstream(codec: Any) -> None:
     """Keep nothing between chunks, and hold tokens back until upstream would decode them."""
-    codec.flow.most_kept, codec.flow._openings = 0, {}
+    codec.flow.max_cached, codec.flow._prefixes = 0, {}
     waiting: list[torch.Tensor] = []
     hops: Iterator[int] = itertools.chain([50], itertools.repeat(100))
     due = 0
 
-    def hold_back(_: object, arguments: tuple[torch.Tensor, Any]) -> tuple[torch.Tensor, Carry]:
+    def hold_back(_: object, arguments: tuple[torch.Tensor, Any]) -> tuple[torch.Tensor, StreamState]:
         nonlocal due
-        codes, carry = arguments
-        due = due or 25 + -len(carry.flow.voice.tokens) % 25 + 3
+        codes, state = arguments
+        due = due or 25 + -len(state.flow.voice.tokens) % 25 + 3
         waiting.append(codes)
-        if sum(map(len, waiting)) < due and not carry.last:
-            return codes[:0], carry
+        if sum(map(len, waiting)) < due and not state.last:
+            return codes[:0], state
         tokens = torch.cat(waiting)
-        count, due = len(tokens) if carry.last else due, next(hops)
+        count, due = len(tokens) if state.last else due, next(hops)
         waiting[:] = [tokens[count:]]
-        return tokens[:count], carry
+        return tokens[:count], state
 
     codec.register_forward_pre_hook(hold_back)
 
@@ -76,12 +76,12 @@ def main() -> None:
 
         # The float32 path's own tokens through the fast flow, in the same voice.
         codec = codec_of(fast)
-        (voice,) = codec.flow._openings
+        (voice,) = codec.flow._prefixes
         with torch.inference_mode():
-            carry = Carry()
-            state = codec.flow.start(voice, carry, live=True)
-            carry.last = True
-            *_, mel = codec.flow.steps(torch.from_numpy(baseline.codes[0]), state, carry)
+            state = StreamState()
+            state = codec.flow.start(voice, state, live=True)
+            state.last = True
+            *_, mel = codec.flow.steps(torch.from_numpy(baseline.codes[0]), state, state)
             error = (mel - expected).numpy()
 
     print("| | Audio | RTF | First audio |\n|---|---|---|---|")

@@ -25,12 +25,11 @@ from numba import njit
 from torch import nn
 
 from xinference_tts_plugin import Model, load
-from xinference_tts_plugin.backends.cpu import codebooks, layers, transformer
+from xinference_tts_plugin.backends.cpu import depth_decoder, layers, transformer
 from xinference_tts_plugin.backends.cpu.attention import KernelAttention
-from xinference_tts_plugin.backends.cpu.runner import int8_parts
-from xinference_tts_plugin.backends.cpu.thread_pool import shared_team, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool, thread_count
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
-from xinference_tts_plugin.modeling.sampler import Draw
+from xinference_tts_plugin.modeling.sampler import SamplingBatch
 
 from .compare import TEXT
 
@@ -63,7 +62,7 @@ def machine() -> dict[str, float]:
     with ThreadPoolExecutor(threads) as pool:
         read = max(rate_of(memory.nbytes, lambda how=how: list(pool.map(how, memory))) for how in (np.max, _read))
     x, layer = torch.randn(1536, 1024), nn.Linear(1024, 1024)
-    floats, integers = (layers.KernelLinear(layer, kind, shared_team()) for kind in (variant.float32, variant.int8))
+    floats, integers = (layers.KernelLinear(layer, kind, shared_pool()) for kind in (variant.float32, variant.int8))
     theirs = partial(nn.functional.conv1d, x.T.contiguous(), layer.weight[:, :, None])  # this one goes to oneDNN
     rate = partial(rate_of, 2 * x.numel() * 1024)
     return {
@@ -85,10 +84,10 @@ def frame_bytes(model: nn.Module) -> int:
             case layers.KernelLinear():
                 total += _bytes(part.matrix)
             case transformer.KernelTransformer():
-                total += _bytes(*part.stack[:4])
-            case codebooks.KernelWriter():
+                total += _bytes(*part.weights[:4])
+            case depth_decoder.KernelDepthDecoder():
                 one_head = _bytes(part.heads) // len(part.heads.bias)
-                total += part.count * (_bytes(*part.transformer.stack[:4], part.narrow) + one_head)
+                total += part.count * (_bytes(*part.transformer.weights[:4], part.projection) + one_head)
     return total
 
 
@@ -96,7 +95,9 @@ def frame_bytes(model: nn.Module) -> int:
 def counting(family: Any) -> Iterator[Counter[str]]:
     """The steps, the seconds of their kernels, and the codec's operations."""
     counts = Counter[str]()
-    quantised = {layer for part in int8_parts(family, chosen_variant()) for layer in part.modules()}
+    quantised = {
+        layer for layer in family.codec.modules() if type(getattr(layer, "matrix", None)) is chosen_variant().int8
+    }
     inside = False  # a frame, and not a prompt or the codec
 
     def timed(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,13 +125,13 @@ def counting(family: Any) -> Iterator[Counter[str]]:
             case KernelAttention():
                 terms = 2 * float(inputs[3].float().mean())
             case transformer.KernelTransformer():
-                terms = _bytes(*layer.stack[:4]) / 4 / output.shape[-1]
+                terms = _bytes(*layer.weights[:4]) / 4 / output.shape[-1]
             case _:
                 return
         counts["int8" if layer in quantised else "float32"] += 2 * terms * output.numel()
 
     with ExitStack() as stack:
-        for module, name in (transformer, "forward"), (layers, "linear"), (codebooks, "_write"):
+        for module, name in (transformer, "forward"), (layers, "linear"), (depth_decoder, "_generate"):
             stack.enter_context(patch.object(module, name, timed(getattr(module, name))))
         for part in family.model.backbone, family.codec:
             stack.enter_context(part.register_forward_pre_hook(enter))
@@ -142,8 +143,10 @@ def counting(family: Any) -> Iterator[Counter[str]]:
 
 def sampling_seconds(model: nn.Module) -> float:
     """What a frame's draws take inside the small stack's kernel, where they cannot be timed."""
-    draw = Draw(torch.tensor([[0.9, 50, 0.9, 1]]), *torch.zeros(2, 1, dtype=torch.int64), torch.zeros(1, dtype=bool))
-    writers = (part for part in model.children() if isinstance(part, codebooks.KernelWriter))
+    draw = SamplingBatch(
+        torch.tensor([[0.9, 50, 0.9, 1]]), *torch.zeros(2, 1, dtype=torch.int64), torch.zeros(1, dtype=bool)
+    )
+    writers = (part for part in model.children() if isinstance(part, depth_decoder.KernelDepthDecoder))
     return sum(w.count / rate_of(1, partial(model.sampler, torch.randn(1, w.ids), draw, 0)) for w in writers)
 
 

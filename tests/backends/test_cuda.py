@@ -10,7 +10,7 @@ from tests.support.signals import snr_db
 from tests.support.stacks import CONFIGS, noise, run_in_pieces, seeded_transformer
 from tests.tiny import SPEAKERS
 from xinference_tts_plugin import load
-from xinference_tts_plugin.backends import runner
+from xinference_tts_plugin.backends import pytorch
 from xinference_tts_plugin.backends.cuda import graph
 from xinference_tts_plugin.backends.cuda.runner import padded
 
@@ -25,8 +25,8 @@ def speaker(request, clip):
 
 def test_a_frame_traces_as_one_graph_and_padding_rows_change_nothing(tiny, speaker, monkeypatch):
     kind, options = speaker
-    model, step, calls = tiny(kind), runner.Runner.step, []
-    monkeypatch.setattr(runner.Runner, "step", lambda *call: calls.append(call) or step(*call))
+    model, step, calls = tiny(kind), pytorch.TorchRunner.step, []
+    monkeypatch.setattr(pytorch.TorchRunner, "step", lambda *call: calls.append(call) or step(*call))
     model.synthesize("Hello.", seed=1, max_new_tokens=2, **options)
     reference, x, batch = calls[-1]
 
@@ -35,7 +35,7 @@ def test_a_frame_traces_as_one_graph_and_padding_rows_change_nothing(tiny, speak
         wide = padded(batch, 4, reference.slots)
         frame = torch.compile(reference.frame, backend="eager", fullgraph=True, dynamic=False)
         x = torch.cat([x, noise(3, *x.shape[1:])])
-        tokens, embeddings, _ = frame(x, wide.holding([torch.from_numpy(array) for array in wide.arrays()]))
+        tokens, embeddings, _ = frame(x, wide.with_arrays([torch.from_numpy(array) for array in wide.arrays()]))
     torch.compiler.reset()
     assert tokens[:1].tolist() == expected.tokens
     assert snr_db(expected.embeddings, embeddings[:1]) > 100
@@ -44,11 +44,11 @@ def test_a_frame_traces_as_one_graph_and_padding_rows_change_nothing(tiny, speak
 @needs_gpu
 @pytest.mark.parametrize("name", CONFIGS)
 def test_triton_attention(name):
-    from xinference_tts_plugin.backends.cuda.attention import TritonTransformer
+    from xinference_tts_plugin.backends.cuda.attention import use_triton
 
     reference, x = seeded_transformer(name), noise(3, 150, CONFIGS[name].width)
     expected, capacity = run_in_pieces(reference, x, 150), 150 if CONFIGS[name].window is None else 23
-    fast = TritonTransformer.like(reference.cuda())
+    use_triton(fast := reference.cuda())
     assert snr_db(expected, run_in_pieces(fast, x.cuda(), 17, capacity).cpu()) > 70
 
 
@@ -57,7 +57,7 @@ def test_batched_streams_on_the_gpu_equal_single_requests_on_the_cpu(tiny, check
     kind, options = speaker
     requests = [{"text": "Hello there. " * n, "seed": n, "max_new_tokens": 20 + 7 * n, **options} for n in range(1, 6)]
     expected = [tiny(kind).stream(**request).collect() for request in requests]
-    monkeypatch.setattr(runner, "FIRST_CAPACITY", 64)  # the cache grows, and the graphs are captured again
+    monkeypatch.setattr(pytorch, "FIRST_CAPACITY", 64)  # the cache grows, and the graphs are captured again
     with load(checkpoint(kind), dtype="float32") as model, ThreadPoolExecutor(5) as pool:
         assert (model.info.device, model.info.backend) == ("cuda:0", "cuda-graphs")
         actual = list(pool.map(lambda request: model.stream(**request).collect(), requests))

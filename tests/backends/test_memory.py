@@ -8,7 +8,8 @@ import torch
 from tests.docs.manual import ROOT
 from tests.upstream import empty
 from xinference_tts_plugin import InvalidRequest, load
-from xinference_tts_plugin.backends import Runner, memory
+from xinference_tts_plugin.backends import Placement, memory
+from xinference_tts_plugin.backends.pytorch import TorchRunner
 from xinference_tts_plugin.modeling.kv_cache import KVCache
 
 META = torch.device("meta")
@@ -31,7 +32,8 @@ def placed(tmp_path_factory):
     @cache
     def opened(kind):
         empty.write_checkpoint(kind, folder := tmp_path_factory.mktemp("empty"))
-        return empty.open_family(folder)
+        with empty.LargeTensorsOnMeta():
+            return empty.open_family(folder).optimize()
 
     def place(kind, dtype):
         family = opened(kind)
@@ -47,7 +49,7 @@ def placed(tmp_path_factory):
 def test_the_largest_model_and_its_grown_cache_fit_the_card(placed, card, dtype, rows):
     family, weights = placed(LARGEST, dtype)
     assert memory.fit(family, card - CONTEXT - weights, None) == rows
-    runner = Runner(family, META, rows)
+    runner = TorchRunner(family, Placement("meta", str(dtype).removeprefix("torch."), "exact", "torch"), rows)
     runner.reserve(memory.PLANNED_POSITIONS, [])
     assert runner.cache.data.nbytes == memory.cache_bytes(family, rows)
     assert CONTEXT + weights + runner.cache.data.nbytes + memory.WORKSPACE <= card
@@ -62,9 +64,9 @@ def test_the_flows_cache_takes_no_more_than_is_left(placed):
     family, weights = placed("cosyvoice3-0.5b", torch.bfloat16)
     flow, free = family.codec.flow, CARD_8 - CONTEXT - weights
     memory.fit(family, H100, None)
-    assert flow.most_kept * flow.frame_bytes == pytest.approx(6e9, rel=0.01)
+    assert flow.max_cached * flow.frame_bytes == pytest.approx(6e9, rel=0.01)
     left = free - memory.WORKSPACE - memory.cache_bytes(family, memory.fit(family, free, None))
-    assert left - flow.frame_bytes < flow.most_kept * flow.frame_bytes <= left < 6e9
+    assert left - flow.frame_bytes < flow.max_cached * flow.frame_bytes <= left < 6e9
 
 
 @pytest.mark.parametrize("name", MODELS)

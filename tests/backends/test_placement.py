@@ -1,11 +1,13 @@
-"""Machines with a GPU that PyTorch counts but cannot use."""
+"""The choice of a backend, and machines with a GPU that PyTorch counts but cannot use."""
 
+import numpy as np
 import pytest
 import torch
 from loguru import logger
 
+from tests.support.signals import snr_db
 from xinference_tts_plugin import InvalidRequest, load
-from xinference_tts_plugin.backends import Placement
+from xinference_tts_plugin.backends import Placement, resolve_placement
 
 
 @pytest.fixture
@@ -47,18 +49,68 @@ def test_with_an_old_driver_auto_warns_once_and_speaks_on_the_cpu(gpus, warnings
 def test_asking_for_an_unusable_gpu_is_an_error_with_the_cause(gpus, driver_works, cause):
     gpus((6, 1), driver_works=driver_works)
     with pytest.raises(InvalidRequest, match=f"cuda:0 cannot be used: .*{cause}"):
-        Placement.resolve("cuda", "auto", "auto")
+        resolve_placement("cuda", "auto", "auto", "auto")
 
 
 def test_auto_passes_over_a_gpu_that_pytorch_has_no_kernels_for(gpus, warnings):
     gpus((6, 1), (8, 9))
-    assert Placement.resolve("auto", "auto", "auto") == Placement("cuda:1", "bfloat16", "exact")
+    assert resolve_placement("auto", "auto", "auto", "auto") == Placement("cuda:1", "bfloat16", "exact", "cuda")
     assert len(warnings) == 1
 
 
 def test_a_working_gpu_or_a_chosen_cpu_gives_no_warning(gpus, warnings):
     gpus((7, 5))
-    assert Placement.resolve("auto", "auto", "auto") == Placement("cuda:0", "float32", "exact")
+    assert resolve_placement("auto", "auto", "auto", "auto") == Placement("cuda:0", "float32", "exact", "cuda")
     gpus((7, 5), driver_works=False)
-    assert Placement.resolve("cpu", "auto", "auto").device == "cpu"
+    assert resolve_placement("cpu", "auto", "auto", "auto").device == "cpu"
     assert warnings == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (("cpu", "auto", "auto", "auto"), ("cpu", "float32", "int8", "cpu")),
+        (("cpu", "auto", "exact", "auto"), ("cpu", "float32", "exact", "torch")),
+        (("cpu", "bfloat16", "auto", "auto"), ("cpu", "bfloat16", "exact", "torch")),
+        (("cpu", "auto", "auto", "torch"), ("cpu", "float32", "exact", "torch")),
+        (("auto", "auto", "auto", "torch"), ("cuda:0", "bfloat16", "exact", "torch")),
+        (("auto", "auto", "auto", "cuda"), ("cuda:0", "bfloat16", "exact", "cuda")),
+        (("auto", "auto", "auto", "cpu"), ("cpu", "float32", "int8", "cpu")),
+        (("auto", "auto", "exact", "cpu"), ("cpu", "float32", "exact", "cpu")),
+    ],
+)
+def test_a_backend_resolves_the_settings_that_are_left_open(gpus, settings, expected):
+    gpus((9, 0))
+    assert resolve_placement(*settings) == Placement(*expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"backend": "pytorch"}, "Unknown backend 'pytorch'. Did you mean 'torch'"),
+        ({"backend": "torch", "quantization": "int8"}, "backend cpu runs int8"),
+        ({"backend": "cpu", "dtype": "bfloat16"}, "backend cpu runs .* dtype float32"),
+        ({"backend": "cuda", "device": "cpu"}, "backend cuda runs exact on cuda"),
+        ({"backend": "cuda"}, "no device 'cuda:0'"),
+    ],
+)
+def test_a_backend_that_cannot_run_is_refused_before_any_download(gpus, settings, message):
+    gpus()
+    with pytest.raises(InvalidRequest, match=message):
+        load("FishSpeech-1.5", **settings)
+
+
+@pytest.mark.download
+def test_piper_has_no_choice_of_backend():
+    with pytest.raises(InvalidRequest, match="as stored"):
+        load("Piper", backend="torch")
+
+
+@pytest.mark.parametrize(("backend", "name"), [("torch", "pytorch"), ("cpu", "numba")])
+def test_either_cpu_backend_runs_a_model_unquantised(checkpoint, tiny, backend, name):
+    request = {"text": "Hello there.", "temperature": 0, "max_new_tokens": 8}
+    expected = tiny("qwen3-customvoice").synthesize(**request)
+    with load(checkpoint("qwen3-customvoice"), "cpu", quantization="exact", backend=backend) as model:
+        assert model.info.backend.startswith(name)
+        speech = model.synthesize(**request)
+    assert np.array_equal(speech.codes, expected.codes) and snr_db(expected.audio, speech.audio) > 80

@@ -43,7 +43,7 @@ def misplace_steps(runner):
     "damage, off",
     [
         (lambda r: reverse(r.family.model.backbone), {"big stack", "first logits", "small stack logits", "codes"}),
-        (lambda r: r.family.model.predictor.heads.tiles[0].fill(7), {"small stack logits", "codes"}),
+        (lambda r: r.family.model.depth_decoder.heads.tiles[0].fill(7), {"small stack logits", "codes"}),
         (lambda r: reverse(r.family.codec), {"codec"}),
         (lambda r: r.family.codec.register_forward_hook(lambda _, __, samples: samples * torch.nan), {"codec"}),
         (misplace_steps, {"codes"}),
@@ -53,13 +53,11 @@ def test_damage_fails_at_its_own_stage(checkpoint, monkeypatch, damage, off):
     place = comparing.place
 
     def damaged(family, placement, rows):
-        runner = place(family, placement, rows)
-        if placement != comparing.REFERENCE:
-            damage(runner)
+        damage(runner := place(family, placement, rows))
         return runner
 
     monkeypatch.setattr(comparing, "place", damaged)
-    found = comparing.compare(str(checkpoint("qwen3-customvoice")), None, "cpu", "auto", "int8", Reading(), 4)
+    found = comparing.compare(str(checkpoint("qwen3-customvoice")), None, ("cpu", "auto", "int8", "auto"), Reading(), 4)
     assert {finding.stage for finding in found.findings if not finding.passed} == off
 
 

@@ -14,7 +14,7 @@ import torch
 from tests.support.signals import snr_db
 from tests.support.timing import ENDLESS_FRAMES, until
 from xinference_tts_plugin import Overloaded, SynthesisFailed, load
-from xinference_tts_plugin.backends import runner
+from xinference_tts_plugin.backends import pytorch
 from xinference_tts_plugin.engine import loop
 
 KIND = "qwen3-customvoice"
@@ -50,20 +50,20 @@ def test_batching_and_chunking_leave_a_result_alone(tiny, quantization, batch_si
 
 def test_a_codec_beside_the_frames_holds_none_of_them_up(tiny, checkpoint, monkeypatch):
     expected = [tiny(KIND).synthesize(**request) for request in REQUESTS[:4]]
-    monkeypatch.setattr(runner.Runner, "overlaps", True)
+    monkeypatch.setattr(pytorch.TorchRunner, "concurrent_codec", True)
     with load(checkpoint(KIND), device="cpu", quantization="exact") as model:
-        step, decode, far_ahead = runner.Runner.step, runner.Runner.decode, threading.Event()
+        step, decode, far_ahead = pytorch.TorchRunner.step, pytorch.TorchRunner.decode, threading.Event()
 
         def stepping(self, x, batch):
             if batch.steps.max() > 20:
                 far_ahead.set()
             return step(self, x, batch)
 
-        monkeypatch.setattr(runner.Runner, "step", stepping)
-        monkeypatch.setattr(runner.Runner, "decode", lambda *call: far_ahead.wait(120) and decode(*call))
+        monkeypatch.setattr(pytorch.TorchRunner, "step", stepping)
+        monkeypatch.setattr(pytorch.TorchRunner, "decode", lambda *call: far_ahead.wait(120) and decode(*call))
         for alone, stream in zip(expected, [model.stream(**request) for request in REQUESTS[:4]], strict=True):
             assert snr_db(alone.audio, stream.collect().audio) > 100
-        monkeypatch.setattr(runner.Runner, "decode", lambda *call: np.full(9, np.nan))
+        monkeypatch.setattr(pytorch.TorchRunner, "decode", lambda *call: np.full(9, np.nan))
         with pytest.raises(SynthesisFailed, match="NaN"):
             model.synthesize(**REQUESTS[0])
     assert "tts-codec" not in {thread.name for thread in threading.enumerate()}
@@ -120,8 +120,8 @@ def test_a_full_queue_refuses_and_closing_or_dropping_a_stream_makes_room(fresh)
 
 
 def test_closing_from_another_thread_ends_a_waiting_reader(fresh, monkeypatch):
-    ended, step = threading.Event(), runner.Runner.step
-    monkeypatch.setattr(runner.Runner, "step", lambda *arguments: ended.wait(60) and step(*arguments))
+    ended, step = threading.Event(), pytorch.TorchRunner.step
+    monkeypatch.setattr(pytorch.TorchRunner, "step", lambda *arguments: ended.wait(60) and step(*arguments))
     stream = fresh.start("Hello.", ENDLESS, live=False)
     threading.Timer(0.05, stream.close).start()
     assert sum(map(len, stream)) == 0
@@ -182,7 +182,7 @@ def test_running_out_of_memory_while_encoding_a_voice_fails_that_request_alone(t
 @pytest.mark.parametrize("quantization", ["exact", "int8"])
 @pytest.mark.parametrize(("fault", "message"), [("memory", "MemoryError.*lower max_batch"), ("nan", "NaN")])
 def test_a_fault_in_one_row_fails_that_request_alone(tiny, monkeypatch, quantization, fault, message):
-    model, step = tiny(KIND, quantization), runner.Runner.step
+    model, step = tiny(KIND, quantization), pytorch.TorchRunner.step
     expected = model.synthesize(**REQUESTS[0])
 
     def faulty(self, x, batch):
@@ -191,7 +191,7 @@ def test_a_fault_in_one_row_fails_that_request_alone(tiny, monkeypatch, quantiza
             raise MemoryError
         return step(self, x.masked_fill(doomed[:, None, None], torch.nan), batch)
 
-    monkeypatch.setattr(runner.Runner, "step", faulty)
+    monkeypatch.setattr(pytorch.TorchRunner, "step", faulty)
     doomed, bystander = model.stream("Hello.", seed=13, max_new_tokens=30), model.stream(**REQUESTS[0])
     with pytest.raises(SynthesisFailed, match=message):
         doomed.collect()
@@ -202,15 +202,15 @@ def test_a_fault_in_one_row_fails_that_request_alone(tiny, monkeypatch, quantiza
 @pytest.mark.parametrize("quantization", ["exact", "int8"])
 def test_the_cache_grows_under_a_running_segment(tiny, checkpoint, monkeypatch, quantization):
     expected = tiny(KIND, quantization).synthesize("Hi.", seed=1, max_new_tokens=60)
-    monkeypatch.setattr(runner, "FIRST_CAPACITY", 4)
+    monkeypatch.setattr(pytorch, "FIRST_CAPACITY", 4)
     with load(checkpoint(KIND), device="cpu", quantization=quantization) as model:
         assert np.array_equal(model.synthesize("Hi.", seed=1, max_new_tokens=60).codes, expected.codes)
 
 
 def test_a_voice_prefix_is_computed_once(tiny, monkeypatch):
-    model, starts, step = tiny(KIND, "int8"), [], runner.Runner.step
+    model, starts, step = tiny(KIND, "int8"), [], pytorch.TorchRunner.step
     monkeypatch.setattr(
-        runner.Runner, "step", lambda self, x, batch: starts.append(batch.starts[0]) or step(self, x, batch)
+        pytorch.TorchRunner, "step", lambda self, x, batch: starts.append(batch.starts[0]) or step(self, x, batch)
     )
     for text in ("First.", "Second."):
         model.synthesize(text, instruct="Whisper this, as slowly and as softly as you can.", max_new_tokens=1)

@@ -7,7 +7,7 @@ import pytest
 
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio.mixing import LEAD
-from xinference_tts_plugin.backends.runner import Runner
+from xinference_tts_plugin.backends.pytorch import TorchRunner
 from xinference_tts_plugin.engine import frames, job, loop
 from xinference_tts_plugin.pipeline import request_pipeline
 
@@ -22,21 +22,21 @@ class PacedModel:
     def __init__(self, model, patch):
         self.model, self.now, self.stream = model, time.monotonic(), None
         self.silence, self.step_seconds, self.decoded = 0.0, STEP, Counter()
-        step, decode = Runner.step, Runner.decode
+        step, decode = TorchRunner.step, TorchRunner.decode
 
         def paced_step(runner, x, batch):
             self.advance(self.step_seconds)
             return step(runner, x, batch)
 
-        def paced_decode(runner, codes, carry):
+        def paced_decode(runner, codes, state):
             self.advance(CODEC * len(codes))
-            samples = decode(runner, codes, carry).copy()
-            samples[: max(0, round(self.silence * RATE) - self.decoded[carry])] = 0
-            self.decoded[carry] += len(samples)
+            samples = decode(runner, codes, state).copy()
+            samples[: max(0, round(self.silence * RATE) - self.decoded[state])] = 0
+            self.decoded[state] += len(samples)
             return samples
 
-        patch.setattr(Runner, "step", paced_step)
-        patch.setattr(Runner, "decode", paced_decode)
+        patch.setattr(TorchRunner, "step", paced_step)
+        patch.setattr(TorchRunner, "decode", paced_decode)
         for module in (frames, job, loop, request_pipeline):
             patch.setattr(module, "time", self)
 
@@ -47,7 +47,7 @@ class PacedModel:
 
     def advance(self, seconds):
         """Time stands still until the caller has read all there is, and waits for more."""
-        while not (self.stream and self.stream._narration.listener.changed._waiters):
+        while not (self.stream and self.stream._pipeline.listener.changed._waiters):
             time.sleep(0.0002)
         self.now += seconds
 
@@ -98,8 +98,8 @@ def test_the_first_sound_leaves_within_a_frame_of_being_made(paced):
 def test_a_silence_that_always_comes_is_decoded_with_the_first_sound(paced, monkeypatch):
     for _ in range(frames.RECENT_SEGMENTS):
         paced.listen(4 * FRAME + LEAD)
-    sizes, decode = [], Runner.decode
-    monkeypatch.setattr(Runner, "decode", lambda *call: sizes.append(len(call[1])) or decode(*call))
+    sizes, decode = [], TorchRunner.decode
+    monkeypatch.setattr(TorchRunner, "decode", lambda *call: sizes.append(len(call[1])) or decode(*call))
     paced.listen(4 * FRAME + LEAD)
     assert sizes[0] == 5
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.signals import voiced
 from tests.support.timing import until
-from xinference_tts_plugin.backends.runner import Runner
+from xinference_tts_plugin.backends.pytorch import TorchRunner
 from xinference_tts_plugin.engine import Job, Listener, SegmentWorker, scheduler, segments
 from xinference_tts_plugin.thirdparty.cosyvoice3.flow import STEPS
 
@@ -66,7 +66,7 @@ def test_files_progress_while_streams_keep_arriving(busy):
 def test_a_stream_starts_while_cosyvoice3_decodes_a_whole_segment(tiny, monkeypatch):
     model, options = tiny("cosyvoice3-0.5b"), {"seed": 1, "max_new_tokens": 30}
     alone = model.synthesize("A whole file.", **options)
-    stepwise, decode, events, decoding = Runner.decode_stepwise, Runner.decode, [], threading.Event()
+    stepwise, decode, events, decoding = TorchRunner.decode_stepwise, TorchRunner.decode, [], threading.Event()
 
     def file_steps(*call):
         for samples in stepwise(*call):
@@ -76,13 +76,13 @@ def test_a_stream_starts_while_cosyvoice3_decodes_a_whole_segment(tiny, monkeypa
                 until(lambda: model._engine.load()["queued"] == 2)
             yield samples
 
-    def chunk(runner, codes, carry):
-        if len(samples := decode(runner, codes, carry)):
+    def chunk(runner, codes, state):
+        if len(samples := decode(runner, codes, state)):
             events.append("stream")
         return samples
 
-    monkeypatch.setattr(Runner, "decode_stepwise", file_steps)
-    monkeypatch.setattr(Runner, "decode", chunk)
+    monkeypatch.setattr(TorchRunner, "decode_stepwise", file_steps)
+    monkeypatch.setattr(TorchRunner, "decode", chunk)
     monkeypatch.setattr(scheduler, "PATIENCE", np.inf)  # or a slow machine would give the file a turn
     with ThreadPoolExecutor(1) as pool:
         whole = pool.submit(model.synthesize, "A whole file.", **options)

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from xinference_tts_plugin.backends.runner import Runner
+from xinference_tts_plugin.backends.pytorch import TorchRunner
 from xinference_tts_plugin.engine import guard
 
 KIND = "qwen3-customvoice"
@@ -38,14 +38,14 @@ def test_reaching_the_callers_own_limit_is_a_normal_end(tiny):
     ids=["whole", "greedy, where a seed changes nothing", "already heard"],
 )
 def test_a_runaway_segment_is_cut_at_its_budget_and_reported(tiny, monkeypatch, live, options, retries):
-    model, heard, step = tiny(KIND), threading.Event(), Runner.step
+    model, heard, step = tiny(KIND), threading.Event(), TorchRunner.step
 
     def paced(self, x, batch):
         if live and batch.steps[0] == 10:  # or it could end, and be tried again, before its reader has woken
             assert heard.wait(60)
         return step(self, x, batch)
 
-    monkeypatch.setattr(Runner, "step", paced)
+    monkeypatch.setattr(TorchRunner, "step", paced)
     stream = model.start("Hi.", {"seed": 1, **options}, live=live)
     next(stream)
     heard.set()
@@ -57,14 +57,14 @@ def test_a_runaway_segment_is_cut_at_its_budget_and_reported(tiny, monkeypatch, 
 @pytest.mark.parametrize("live", [False, True])
 @pytest.mark.parametrize(("silent_attempts", "problem"), [(1, None), (9, "silent")])
 def test_a_silent_segment_is_tried_again_before_any_of_it_is_sent(tiny, monkeypatch, live, silent_attempts, problem):
-    model, decode, attempts = tiny("qwen3-ending"), Runner.decode, []
+    model, decode, attempts = tiny("qwen3-ending"), TorchRunner.decode, []
 
-    def muted(self, codes, carry):
-        if carry not in attempts:
-            attempts.append(carry)
-        return decode(self, codes, carry) * (len(attempts) > silent_attempts)
+    def muted(self, codes, state):
+        if state not in attempts:
+            attempts.append(state)
+        return decode(self, codes, state) * (len(attempts) > silent_attempts)
 
-    monkeypatch.setattr(Runner, "decode", muted)
+    monkeypatch.setattr(TorchRunner, "decode", muted)
     speech = model.start("Hello.", {"seed": 0, "normalize": False}, live=live).collect()
     assert [(s.problem, s.retries) for s in speech.segments] == [(problem, min(silent_attempts, guard.RETRIES))]
     assert len(speech.audio) == 1920 * speech.codes.shape[1]

@@ -17,7 +17,6 @@ from tests.tiny.cosyvoice3 import HEADER
 from xinference_tts_plugin import CheckpointError, catalog
 from xinference_tts_plugin.checkpoints.files import read_yaml
 from xinference_tts_plugin.checkpoints.onnx_sessions import cpu_session
-from xinference_tts_plugin.modeling.encoders import OnFirstUse
 from xinference_tts_plugin.modeling.family import Clip
 
 MODELS = {
@@ -45,8 +44,8 @@ class Folder:
 
     def open(self):
         """As far as a load goes before it speaks."""
-        family = catalog.open_family(self.path)[1]
-        if family.traits.clones:
+        family = catalog.open_family(self.path)[1].optimize()
+        if family.capabilities.clones:
             family.prepare_voice(CLIP)
         return family
 
@@ -142,11 +141,11 @@ def test_no_code_that_a_config_names_runs(folder, marker):
 
 
 @pytest.mark.parametrize("folder", ["qwen3-base"], indirect=True)
-def test_a_shard_index_is_not_followed(folder, tmp_path):
+def test_a_shard_index_cannot_lead_out_of_its_folder(folder, tmp_path):
     outside = (folder.path / "model.safetensors").rename(tmp_path / "outside.safetensors")
     index = {"weight_map": {"talker.model.norm.weight": str(outside)}}
     (folder.path / "model.safetensors.index.json").write_text(json.dumps(index))
-    with pytest.raises(CheckpointError, match=r"model\.safetensors is missing"):
+    with pytest.raises(CheckpointError, match=r"index\.json.*outside its folder"):
         folder.open()
 
 
@@ -196,11 +195,11 @@ def test_released_encoders_are_freed_and_come_back_the_same(folder):
         return [value.tolist() if hasattr(value, "tolist") else value for value in vars(prepare(CLIP)).values()]
 
     family = folder.open()
-    if not family.traits.clones:
+    if not family.capabilities.clones:
         pytest.skip("it has no encoders")
-    prepare, cpu = family.prepare_voice, torch.device("cpu")
+    prepare = family.prepare_voice
     before = voice()
-    encoders = [weakref.ref(part.on(cpu)) for part in vars(family).values() if isinstance(part, OnFirstUse)]
+    encoders = [weakref.ref(encoder) for encoder in family._encoders.values()]
     family.release_encoders()
     assert encoders and not any(encoder() for encoder in encoders)
     assert voice() == before

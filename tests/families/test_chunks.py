@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.support.signals import snr_db, voiced
 from xinference_tts_plugin import catalog
-from xinference_tts_plugin.backends import Placement, place
-from xinference_tts_plugin.modeling.family import Clip, Script
+from xinference_tts_plugin.backends import place, resolve_placement
+from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 
 CODES = 200  # every tiny codec has as many
 SAME, NEAR = 80, 50  # dB
@@ -32,16 +32,18 @@ def decoders(checkpoint):
     @cache
     def decoder(kind, quantization):
         family = catalog.open_family(checkpoint(kind))[1]
-        runner = place(family, Placement("cpu", "float32", quantization), 1)
-        voice = family.prepare_voice(next(iter(family.traits.presets), Clip(voiced(0.5), 24000, "Oh.")))
+        runner = place(family, resolve_placement("cpu", "float32", quantization, "auto"), 1)
+        voice = family.prepare_voice(next(iter(family.capabilities.presets), Clip(voiced(0.5), 24000, "Oh.")))
 
         @torch.inference_mode()
         def decode(seed, frames, cuts, live):
             codes = np.random.default_rng(seed).integers(CODES, size=(frames, family.codebooks))
-            carry = family.start_codec(Script("", voice, None, None, None, family.traits.sampling, 0, live), None)
-            chunks = [runner.decode(chunk, carry) for chunk in np.split(codes, cuts)[:-1]]
-            carry.last = True
-            samples = np.concatenate([*chunks, runner.decode(np.split(codes, cuts)[-1], carry)])
+            state = family.start_codec(
+                SegmentInput("", voice, None, None, None, family.capabilities.sampling, 0, live), None
+            )
+            chunks = [runner.decode(chunk, state) for chunk in np.split(codes, cuts)[:-1]]
+            state.last = True
+            samples = np.concatenate([*chunks, runner.decode(np.split(codes, cuts)[-1], state)])
             assert len(samples) == frames * family.frame_samples
             return samples
 

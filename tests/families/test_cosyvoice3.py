@@ -9,19 +9,22 @@ import torch
 from tests.support.signals import snr_db, voiced
 from tests.support.stacks import noise
 from tests.tiny.cosyvoice3 import CHUNK, CODES
-from xinference_tts_plugin.backends.cpu.runner import CpuRunner, use_kernels
-from xinference_tts_plugin.backends.cpu.thread_pool import shared_team
+from xinference_tts_plugin.backends import Placement, place
+from xinference_tts_plugin.backends.cpu.layers import KernelLinear
+from xinference_tts_plugin.backends.cpu.runner import use_kernels
+from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool
 from xinference_tts_plugin.backends.cpu.variants import available_variants
-from xinference_tts_plugin.modeling.family import Clip, Script
+from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 from xinference_tts_plugin.modeling.sampler import Sampling
-from xinference_tts_plugin.modeling.streaming import Carry
+from xinference_tts_plugin.modeling.streaming import StreamState
 from xinference_tts_plugin.thirdparty.cosyvoice3 import CosyVoice3
-from xinference_tts_plugin.thirdparty.cosyvoice3.language_model import Reading
+from xinference_tts_plugin.thirdparty.cosyvoice3.language_model import CosyGeneration
 from xinference_tts_plugin.thirdparty.cosyvoice3.source import SourceState
 from xinference_tts_plugin.thirdparty.cosyvoice3.tags import END_OF_PROMPT, TAGS
 
 KIND = "cosyvoice3-0.5b"
 TEXT = "The ferry leaves at nine."
+STEP = torch.tensor(3)
 TOKENS = torch.randint(CODES, (33, 1), generator=torch.Generator().manual_seed(0))
 
 
@@ -33,7 +36,7 @@ def inference_mode():
 
 @pytest.fixture
 def family(checkpoint):
-    return CosyVoice3(checkpoint(KIND), cache_gigabytes=1)
+    return CosyVoice3.open(checkpoint(KIND), cache_gigabytes=1).optimize()
 
 
 @pytest.fixture
@@ -42,7 +45,7 @@ def voice(family):
 
 
 def script(voice, text=TEXT, instruct=None, live=True):
-    return Script(text, voice, None, instruct, None, Sampling(), 0, live)
+    return SegmentInput(text, voice, None, instruct, None, Sampling(), 0, live)
 
 
 def decoded(family, voice, cuts, live=True):
@@ -51,10 +54,10 @@ def decoded(family, voice, cuts, live=True):
     hook = family.codec.flow.estimator.register_forward_pre_hook(
         lambda _, inputs: solved.append(inputs[0].shape[1]) if inputs[1] == 0 else None
     )
-    carry, parts = family.start_codec(script(voice, live=live), None), TOKENS.split(cuts)
+    state, parts = family.start_codec(script(voice, live=live), None), TOKENS.split(cuts)
     for index, part in enumerate(parts, start=1):
-        carry.last = index == len(parts)
-        chunks.append(family.codec(part, carry))
+        state.last = index == len(parts)
+        chunks.append(family.codec(part, state))
     hook.remove()
     return chunks, solved
 
@@ -70,8 +73,8 @@ def decoded(family, voice, cuts, live=True):
 )
 def test_the_preamble_is_built_for_each_mode(family, transcript, instruct, lead, after, continues):
     voice, encode = family.prepare_voice(Clip(voiced(1), 24000, transcript)), family.tokenizer.encode
-    text = family.model.text_table[[*encode(lead), END_OF_PROMPT, *encode(after), *encode(TEXT)]]
-    speech = family.model.speech_table.weight[[CODES, CODES + 2, *(voice.tokens if continues else [])]]
+    text = family.model.text_embedding(torch.tensor([*encode(lead), END_OF_PROMPT, *encode(after), *encode(TEXT)]))
+    speech = family.model.speech_embedding.weight[[CODES, CODES + 2, *(voice.tokens if continues else [])]]
     assert torch.equal(
         family.begin(script(voice, instruct=instruct)).pending, torch.cat([speech[:1], text, speech[1:]])
     )
@@ -94,7 +97,7 @@ def test_tags_pass_through_the_front_end_and_control_tokens_do_not(tiny, family)
 
 def test_a_reading_knows_only_its_own_tokens_and_keeps_to_its_lengths(family, voice):
     assert not any(family.begin(script(voice)).controls()[name].any() for name in ("seen", "repeated"))
-    reading, embedding = Reading(torch.zeros(1, 4), 1, family.config.llm), torch.zeros(4)
+    reading, embedding = CosyGeneration(torch.zeros(1, 4), 1, family.config.llm), torch.zeros(4)
     kept, may_stop = [], []
     for token in [7, *[1, 2] * 4, 9, 28, *range(100, 249)]:
         assert not reading.ran_out
@@ -150,23 +153,23 @@ def test_a_stream_solves_each_frame_once_however_its_tokens_arrive(family, voice
     assert snr_db(expected, torch.cat(decoded(family, voice, [20, 13], live=False)[0])) < 30
 
 
-@pytest.mark.parametrize("most_kept", [0, 55])
-def test_past_the_memory_bound_a_stream_recomputes_and_gives_the_same_audio(family, voice, most_kept):
+@pytest.mark.parametrize("max_cached", [0, 55])
+def test_past_the_memory_bound_a_stream_recomputes_and_gives_the_same_audio(family, voice, max_cached):
     flow, (expected,) = family.codec.flow, decoded(family, voice, [33])[0]
-    flow.most_kept, kept = most_kept, []
-    flow._openings.clear()
+    flow.max_cached, kept = max_cached, []
+    flow._prefixes.clear()
     gc.collect()
-    family.codec.register_forward_hook(lambda *_: kept.append(sum(solved.frames for solved in flow._kept)))
+    family.codec.register_forward_hook(lambda *_: kept.append(sum(solved.frames for solved in flow._cached)))
     chunks, solved = decoded(family, voice, 3)
     assert snr_db(expected, torch.cat(chunks)) > 50
-    assert max(kept) == most_kept // 10 * 10
+    assert max(kept) == max_cached // 10 * 10
     assert sum(solved) > len(voice.mel) + 66
 
 
 def test_what_is_kept_for_a_voice_goes_with_it(family, voice):
     flow, passing = family.codec.flow, copy.copy(voice)
     decoded(family, passing, 3)
-    opening = weakref.ref(flow._openings[passing])
+    opening = weakref.ref(flow._prefixes[passing])
     del passing
     gc.collect()
     assert opening() is None
@@ -177,38 +180,40 @@ def test_what_is_kept_for_a_voice_goes_with_it(family, voice):
 def test_the_fast_estimator_keeps_the_chunk_mask_and_ignores_padding(family, variant, precision, floor):
     reference = family.codec.flow.estimator
     fast = copy.deepcopy(reference)
-    for part in (fast.blocks, fast.qk):
-        use_kernels(part, getattr(variant, precision), shared_team())
-    use_kernels(fast, variant.float32, shared_team())
+    for name, layer in list(fast.blocks.named_modules()):
+        if isinstance(layer, torch.nn.Linear):
+            fast.blocks.set_submodule(name, KernelLinear(layer, getattr(variant, precision), shared_pool()))
+    use_kernels(fast, variant.float32, shared_pool())
     x, lengths = noise(2, 107, 320), torch.tensor([[107], [63]])
     visible = ((torch.arange(107) // 10 + 1) * 10).minimum(lengths)
-    expected, actual = (estimator(x, 3, visible, [])[0] for estimator in (reference, fast))
+    expected, actual = (estimator(x, STEP, visible, [])[0] for estimator in (reference, fast))
     assert snr_db(expected, actual) > floor
-    assert snr_db(expected, reference(x, 3, lengths.repeat(1, 107), [])[0]) < floor - 5  # the mask matters
+    assert snr_db(expected, reference(x, STEP, lengths.repeat(1, 107), [])[0]) < floor - 5  # the mask matters
 
-    alone = fast(x[1:, :63], 3, visible[1:, :63], [])[0]
+    alone = fast(x[1:, :63], STEP, visible[1:, :63], [])[0]
     assert torch.allclose(alone[0], actual[1, :63], atol=1e-4 if precision == "float32" else 0.05)
-    _, trace = fast(x[:, :50], 3, visible[:, :50], [])
-    assert snr_db(expected[:, 50:], fast(x[:, 50:], 3, visible[:, 50:], [trace])[0]) > floor
+    _, trace = fast(x[:, :50], STEP, visible[:, :50], [])
+    assert snr_db(expected[:, 50:], fast(x[:, 50:], STEP, visible[:, 50:], [trace])[0]) > floor
 
 
 @pytest.mark.parametrize("variant", available_variants().values(), ids=available_variants())
-def test_queries_and_keys_stay_in_float32_unless_int8_is_much_faster(family, variant, monkeypatch):
+def test_queries_and_keys_stay_in_float32_unless_int8_is_much_faster(checkpoint, variant, monkeypatch):
     monkeypatch.setenv("XINFERENCE_TTS_KERNELS", variant.name)
-    CpuRunner(family, 1, "int8")
+    family = CosyVoice3.open(checkpoint(KIND), cache_gigabytes=1)
+    place(family, Placement("cpu", "float32", "int8", "cpu"), 1)
     estimator = family.codec.flow.estimator
-    assert type(estimator.blocks[0].v.matrix) is variant.int8
-    assert type(estimator.qk[0].matrix) is (variant.int8 if variant.name == "vnni" else variant.float32)
+    assert type(estimator.blocks[0].to_v.matrix) is type(estimator.blocks[1].mlp[2].matrix) is variant.int8
+    assert type(estimator.blocks[0].qk.matrix) is (variant.int8 if variant.name == "vnni" else variant.float32)
 
 
 def test_the_vocoders_transforms_are_torchs_own_in_chunks_too(family):
     vocoder, samples, columns = family.codec.vocoder, noise(480, 1), noise(121, 18)
 
     def chunked(transform, x, cuts):
-        carry, outputs = Carry(), []
+        state, outputs = StreamState(), []
         for index, part in enumerate(x.split(cuts), start=1):
-            carry.last = index == len(cuts)
-            outputs.append(transform(part, carry))
+            state.last = index == len(cuts)
+            outputs.append(transform(part, state))
         return torch.cat(outputs)
 
     spectrum = torch.stft(samples[:, 0], 16, 4, window=vocoder.window, return_complex=True).T
@@ -218,7 +223,7 @@ def test_the_vocoders_transforms_are_torchs_own_in_chunks_too(family):
 
     def vocoded(cuts):
         source = SourceState()
-        return chunked(lambda mel, carry: vocoder(mel, source, carry), noise(30, 80), cuts)
+        return chunked(lambda mel, state: vocoder(mel, source, state), noise(30, 80), cuts)
 
     assert snr_db(vocoded([30]), vocoded([1, 2, 1, 0, 9, 17, 0])) > 100
 

@@ -12,25 +12,29 @@ from torch.testing import assert_close
 
 from tests.support.signals import voiced
 from xinference_tts_plugin import load
-from xinference_tts_plugin.checkpoints.weights import PickleFile
+from xinference_tts_plugin.checkpoints.tensors import PickleReader
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest
-from xinference_tts_plugin.modeling.family import Clip, Script
-from xinference_tts_plugin.modeling.sampler import Draw, Sampling
+from xinference_tts_plugin.modeling.family import Clip, SegmentInput
+from xinference_tts_plugin.modeling.layers import FSQEncoder
+from xinference_tts_plugin.modeling.sampler import Sampling, SamplingBatch
 from xinference_tts_plugin.pipeline.request import SpeechRequest
 from xinference_tts_plugin.thirdparty.fish_speech import FishSpeech
 from xinference_tts_plugin.thirdparty.fish_speech.conversation import Codes, ConversationEncoder, Mels, Message
-from xinference_tts_plugin.thirdparty.fish_speech.family import CODEC_FILE
-from xinference_tts_plugin.thirdparty.fish_speech.firefly import quantise
-from xinference_tts_plugin.thirdparty.fish_speech.prompt import Voice
+from xinference_tts_plugin.thirdparty.fish_speech.names import CODEC_FILE
+from xinference_tts_plugin.thirdparty.fish_speech.prompt import FishVoice
 
 both = pytest.mark.parametrize("version", ["1.4", "1.5"])
 TEXT = "Hello there."
 FRAMES = np.arange(16).reshape(8, 2) * 60
 
 
+def opened(folder):
+    return FishSpeech.open(folder).optimize()
+
+
 @pytest.fixture(scope="module")
 def fish(checkpoint):
-    return cache(lambda version: FishSpeech(checkpoint(f"fish-{version}")))
+    return cache(lambda version: opened(checkpoint(f"fish-{version}")))
 
 
 @pytest.fixture
@@ -39,7 +43,9 @@ def copy(checkpoint, tmp_path):
 
 
 def begin(family, text=TEXT, voice=None):
-    return family.begin(Script(text, voice, None, None, family.traits.options(), family.traits.sampling, 0, False))
+    return family.begin(
+        SegmentInput(text, voice, None, None, family.capabilities.options(), family.capabilities.sampling, 0, False)
+    )
 
 
 def step(reading, code, token=0):
@@ -125,7 +131,7 @@ def test_greedy_frames_are_those_of_the_plain_model(fish, tiny, checkpoint, vers
 
 def test_the_prompt_of_14(fish):
     family = fish("1.4")
-    t, matrix = family.tokenizer, family.prompt("Go", Voice("Hi", FRAMES))
+    t, matrix = family.tokenizer, family.prompt("Go", FishVoice("Hi", FRAMES))
 
     def turn(text):
         return [1, *t.encode(f"user\n{text}"), 2, 1, *t.encode("assistant\n")]
@@ -136,7 +142,7 @@ def test_the_prompt_of_14(fish):
 
 def test_the_prompt_of_15(fish):
     family, (start, end, voice, semantic) = fish("1.5"), (265, 266, 272, 274)
-    matrix, encode = family.prompt("Go", Voice("Hi", FRAMES)), family.tokenizer.encode
+    matrix, encode = family.prompt("Go", FishVoice("Hi", FRAMES)), family.tokenizer.encode
 
     def turn(text):
         return [start, 260, 10, *text, end, start, *b"assistant\n", voice]
@@ -184,7 +190,7 @@ def test_a_conversation_has_labels_parts_and_a_matrix(fish):
 
 @both
 def test_the_penalty_covers_the_last_16_steps_but_never_the_first(fish, version):
-    reading = begin(fish(version), voice=Voice("Hi", FRAMES))
+    reading = begin(fish(version), voice=FishVoice("Hi", FRAMES))
     for s in range(20):
         controls, recent = reading.controls(), [100 + past for past in range(max(1, s - 16), s)]
         zero = [0] if version == "1.5" and 1 <= s <= 16 else []
@@ -196,9 +202,11 @@ def test_the_penalty_covers_the_last_16_steps_but_never_the_first(fish, version)
 @both
 def test_top_p_comes_before_the_temperature_and_drops_the_id_that_crosses_it(fish, version):
     family, rows = fish(version), 300
-    assert family.traits.sampling == Sampling(temperature=0.7, top_k=0, top_p=0.7, repetition_penalty=1.2)
+    assert family.capabilities.sampling == Sampling(temperature=0.7, top_k=0, top_p=0.7, repetition_penalty=1.2)
     settings = torch.tensor([Sampling(temperature=2, top_p=0.8).row()] * rows)
-    draw = Draw(settings, torch.arange(rows), torch.zeros(rows, dtype=torch.int64), torch.zeros(rows, dtype=torch.bool))
+    draw = SamplingBatch(
+        settings, torch.arange(rows), torch.zeros(rows, dtype=torch.int64), torch.zeros(rows, dtype=torch.bool)
+    )
     logits = torch.tensor([0.6, 0.15, 0.13, 0.12]).log().expand(rows, -1)
     assert set(family.model.sampler(logits, draw, 0).tolist()) == {0, 1}
     settings[:, 0] = 0.5  # tempered first, the best id alone would pass 0.8
@@ -230,7 +238,9 @@ def test_a_head_that_wants_to_end_ends_after_one_frame(copy, version):
 def test_the_quantiser_bounds_twice():
     # Bounded once, 0.2 would round to the middle of five levels.
     z = torch.tensor([[-9.0] * 4, [9.0] * 4, [0.0] * 4, [0, 0.2, 0, -0.2]])
-    assert quantise(z).tolist() == [0, 999, 4 + 2 * 8 + 2 * 40 + 2 * 200, 4 + 3 * 8 + 2 * 40 + 1 * 200]
+    quantize = FSQEncoder(4, (8, 5, 5, 5), bounds=2)
+    quantize.load_state_dict({"weight": torch.eye(4), "bias": torch.zeros(4)})
+    assert quantize(z).tolist() == [0, 999, 4 + 2 * 8 + 2 * 40 + 2 * 200, 4 + 3 * 8 + 2 * 40 + 1 * 200]
 
 
 @pytest.mark.parametrize(("columns", "frames"), [(8, 2), (9, 3), (11, 3)])
@@ -250,7 +260,7 @@ def test_the_clip_and_its_transcript_shape_the_speech(tiny, clip, version):
 
 def test_the_built_in_engines_options(fish):
     def parse(version="1.4", **options):
-        return SpeechRequest.parse(options, fish(version).traits, fish(version).max_frames)
+        return SpeechRequest.parse(options, fish(version).capabilities)
 
     assert parse(max_new_tokens=0, reference_id=None).shared.max_new_tokens is None
     lengths = [parse(chunk_length=length).own.segment_bytes() for length in (None, 150, 0, 9000)]
@@ -263,8 +273,8 @@ def test_the_built_in_engines_options(fish):
 
 def test_nothing_goes_past_the_models_positions(copy):
     configure(folder := copy("1.4"), max_seq_len=100)
-    family = FishSpeech(folder)
-    assert family.traits.max_clip_seconds == 1
+    family = opened(folder)
+    assert family.capabilities.max_clip_seconds == 1
     with pytest.raises(InvalidRequest, match="100 positions"):
         family.prepare_voice(Clip(voiced()[:4096], 44100, "word " * 30))
     with pytest.raises(InvalidRequest, match="100 positions"):
@@ -294,12 +304,12 @@ def test_a_training_checkpoint_loads_like_the_plain_one(checkpoint, copy, monkey
             tensors |= {name.replace("qkv", letter): part for letter, part in zip("qkv", parts, strict=True)}
         return tensors
 
-    expected, folder = parameters(FishSpeech(checkpoint("fish-1.5"))), copy("1.5")
-    monkeypatch.setattr(PickleFile, "MAPPING_BYTES", 1 << 18)
+    expected, folder = parameters(opened(checkpoint("fish-1.5"))), copy("1.5")
+    monkeypatch.setattr(PickleReader, "MAPPING_BYTES", 1 << 18)
     options = {"_use_new_zipfile_serialization": zipped}
     rewrite(folder / "model.pth", lambda tensors: wrapped("model.", unfused(tensors)), **options)
     rewrite(folder / CODEC_FILE, lambda tensors: wrapped("generator.", tensors, critic=torch.ones(1)), **options)
-    assert_close(parameters(FishSpeech(folder)), expected, rtol=0, atol=0)
+    assert_close(parameters(opened(folder)), expected, rtol=0, atol=0)
 
 
 def test_an_int8_export_is_scaled_back(checkpoint, copy):
@@ -311,13 +321,13 @@ def test_an_int8_export_is_scaled_back(checkpoint, copy):
         return tensors
 
     rewrite((folder := copy("1.5")) / "model.pth", export)
-    assert_close(parameters(FishSpeech(folder)), parameters(FishSpeech(checkpoint("fish-1.5"))), rtol=0, atol=0.01)
+    assert_close(parameters(opened(folder)), parameters(opened(checkpoint("fish-1.5"))), rtol=0, atol=0.01)
 
 
 def test_a_tied_head_is_the_embedding_table(copy):
     configure(folder := copy("1.4"), tie_word_embeddings=True)
     rewrite(folder / "model.pth", lambda tensors: {name: tensors[name] for name in tensors if name != "output.weight"})
-    assert_close(FishSpeech(folder).model.head.weight, torch.load(folder / "model.pth")["embeddings.weight"][[3, 2]])
+    assert_close(opened(folder).model.head.weight, torch.load(folder / "model.pth")["embeddings.weight"][[3, 2]])
 
 
 @pytest.mark.parametrize(
@@ -332,4 +342,4 @@ def test_a_tied_head_is_the_embedding_table(copy):
 def test_tensors_load_strictly(copy, file, change, cause):
     rewrite((folder := copy("1.4")) / file, change)
     with pytest.raises(CheckpointError, match=cause):
-        FishSpeech(folder)
+        opened(folder)

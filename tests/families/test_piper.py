@@ -84,8 +84,8 @@ def test_two_models_share_espeak_safely(piper, own_voice):
 
 def test_the_hubs_layout_loads_as_a_folder():
     family = catalog.open_family(catalog.download(catalog.find("Piper")))[1]
-    assert family.traits.presets[0] == "en_US-ljspeech-medium"
-    assert {"en_US-john-medium", "en_GB-cori-high"} < set(family.traits.presets)
+    assert family.capabilities.presets[0] == "en_US-ljspeech-medium"
+    assert {"en_US-john-medium", "en_GB-cori-high"} < set(family.capabilities.presets)
 
 
 def test_a_voice_is_fetched_once_and_only_when_asked_for(own_voice, tmp_path_factory):
@@ -94,7 +94,7 @@ def test_a_voice_is_fetched_once_and_only_when_asked_for(own_voice, tmp_path_fac
         (elsewhere / f"later{suffix}").symlink_to(own_voice / f"mine{suffix}")
     (own_voice / "later.onnx.json").write_text("{}")  # what an interrupted download leaves
     family = Piper(own_voice, on_demand={"later": lambda: fetches.append(1) or elsewhere})
-    assert (family.traits.presets, fetches) == (("mine", "later"), [])
+    assert (family.capabilities.presets, fetches) == (("mine", "later"), [])
     family.prepare_voice("later")
     family.prepare_voice("later")
     assert fetches == [1]

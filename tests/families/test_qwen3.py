@@ -16,8 +16,8 @@ from tests.support.signals import snr_db, voiced
 from tests.tiny.qwen3 import CODEBOOKS, CODES, WIDTH
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest
 from xinference_tts_plugin.modeling.bpe import QwenTokenizer
-from xinference_tts_plugin.modeling.family import Clip, Script
-from xinference_tts_plugin.modeling.streaming import Carry
+from xinference_tts_plugin.modeling.family import Clip, SegmentInput
+from xinference_tts_plugin.modeling.streaming import StreamState
 from xinference_tts_plugin.thirdparty.qwen3_tts import Qwen3TTS
 
 CODEC = "speech_tokenizer/model.safetensors"
@@ -72,7 +72,7 @@ class Rows:
 def opened(checkpoint):
     @cache
     def open_variant(variant):
-        family = Qwen3TTS(checkpoint(f"qwen3-{variant}"))
+        family = Qwen3TTS.open(checkpoint(f"qwen3-{variant}")).optimize()
         family.model.float()
         return family, Rows(checkpoint(f"qwen3-{variant}"))
 
@@ -86,8 +86,8 @@ def folder(checkpoint, tmp_path):
 
 
 def script(family, text=TEXT, voice=None, language=None, instruct=None, **options):
-    options = family.traits.options(**options)
-    return Script(text, voice, language, instruct, options, family.traits.sampling, seed=0, live=False)
+    options = family.capabilities.options(**options)
+    return SegmentInput(text, voice, language, instruct, options, family.capabilities.sampling, seed=0, live=False)
 
 
 def edit_json(path, change):
@@ -102,11 +102,11 @@ def edit_tensors(path, change):
     save_file(tensors, path)
 
 
-def assert_inputs(utterance, prompt, later):
-    assert_close(utterance.pending, torch.stack(prompt))
+def assert_inputs(generation, prompt, later):
+    assert_close(generation.pending, torch.stack(prompt))
     for row in later:
-        utterance.advance([1] * CODEBOOKS, torch.ones(WIDTH))
-        assert_close(utterance.pending, 1 + row[None])
+        generation.advance([1] * CODEBOOKS, torch.ones(WIDTH))
+        assert_close(generation.pending, 1 + row[None])
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,9 @@ def assert_inputs(utterance, prompt, later):
 )
 def test_preset_prompt_and_dialects(opened, speaker, code, language):
     family, rows = opened("customvoice")
-    utterance = family.begin(script(family, voice=family.prepare_voice(speaker), language=code))
+    generation = family.begin(script(family, voice=family.prepare_voice(speaker), language=code))
     opening = rows.opening(language, rows.code(rows.talker["spk_id"][speaker]))
-    assert_inputs(utterance, opening + rows.whole_text(rows.text(TEXT)), [rows.pad] * 3)
+    assert_inputs(generation, opening + rows.whole_text(rows.text(TEXT)), [rows.pad] * 3)
 
 
 def test_an_instruction_comes_first(opened):
@@ -143,8 +143,8 @@ def test_cloning_prompt(opened, transcript, seconds, whole):
     words, audio = rows.text(transcript or "") + rows.text(TEXT), [rows.marker("bos"), *frames]
     text = [*words, rows.eos] + [rows.pad] * 50
     body = rows.whole_text(words, frames) if whole else [a + x for a, x in zip(audio, text, strict=False)]
-    utterance = family.begin(script(family, voice=voice, non_streaming_mode=whole))
-    assert_inputs(utterance, rows.opening(None, voice.speaker[0]) + body, [rows.pad] if whole else text[len(audio) :])
+    generation = family.begin(script(family, voice=voice, non_streaming_mode=whole))
+    assert_inputs(generation, rows.opening(None, voice.speaker[0]) + body, [rows.pad] if whole else text[len(audio) :])
 
 
 def test_control_tokens_typed_as_text_are_plain_text(opened):
@@ -162,13 +162,13 @@ def test_control_tokens_typed_as_text_are_plain_text(opened):
 
 def test_the_penalty_counts_generated_first_codes_and_the_end_waits_two_frames(opened):
     family, _ = opened("base")
-    utterance = family.begin(script(family, voice=family.prepare_voice(Clip(voiced(1), 24000, "One."))))
+    generation = family.begin(script(family, voice=family.prepare_voice(Clip(voiced(1), 24000, "One."))))
     masks = []
     for first in (7, 3, CODES):
-        masks.append([np.flatnonzero(utterance.controls()[name]).tolist() for name in ("seen", "banned")])
+        masks.append([np.flatnonzero(generation.controls()[name]).tolist() for name in ("seen", "banned")])
         tokens = [first, 11, 12, 13]
-        assert utterance.advance(tokens, torch.zeros(WIDTH)) == (None if first == CODES else tokens)
-        assert utterance.ended == (first == CODES)
+        assert generation.advance(tokens, torch.zeros(WIDTH)) == (None if first == CODES else tokens)
+        assert generation.ended == (first == CODES)
     assert masks == [[[], [CODES]], [[7], [CODES]], [[3, 7], []]]
 
 
@@ -193,11 +193,11 @@ def test_a_primed_codec_equals_decoding_the_reference_in_front(opened, seconds):
     family, _ = opened("base")
     voice = family.prepare_voice(Clip(voiced(seconds), 24000, "One."))
     codes = torch.randint(CODES, (12, CODEBOOKS), generator=torch.Generator().manual_seed(0))
-    expected = family.codec(torch.cat([voice.codes, codes]), Carry())[-12 * family.frame_samples :]
+    expected = family.codec(torch.cat([voice.codes, codes]), StreamState())[-12 * family.frame_samples :]
     for cuts in ([12], [1, 0, 4, 7]):  # the second starts from the state that the first left on the voice
-        carry = family.start_codec(script(family, voice=voice), None)
-        assert snr_db(expected, torch.cat([family.codec(chunk, carry) for chunk in codes.split(cuts)])) > 100
-    assert snr_db(expected, family.codec(codes, Carry())) < 40
+        state = family.start_codec(script(family, voice=voice), None)
+        assert snr_db(expected, torch.cat([family.codec(chunk, state) for chunk in codes.split(cuts)])) > 100
+    assert snr_db(expected, family.codec(codes, StreamState())) < 40
 
 
 def test_a_clip_is_resampled(opened):
@@ -215,7 +215,7 @@ def test_the_shortest_clip(opened):
 
 
 def test_traits(opened):
-    custom, base, design = (opened(variant)[0].traits for variant in ("customvoice", "base", "voicedesign"))
+    custom, base, design = (opened(variant)[0].capabilities for variant in ("customvoice", "base", "voicedesign"))
     assert (custom.presets[0], len(custom.presets), len(custom.languages)) == ("vivian", 9, 10)
     facts = [(t.clones, t.needs_voice, t.instructs, t.options().non_streaming_mode) for t in (custom, base, design)]
     assert facts == [(False, True, True, True), (True, True, False, False), (False, False, True, True)]
@@ -228,8 +228,12 @@ def test_a_fine_tune_has_its_own_speaker_and_no_speaker_encoder(folder):
 
     edit_json(folder / "config.json", tune)
     edit_tensors(folder / "model.safetensors", lambda t: [t.pop(name) for name in list(t) if "speaker_encoder" in name])
-    family = Qwen3TTS(folder)
-    assert (family.traits.presets, family.traits.clones, family.traits.instructs) == (("mira",), False, False)
+    family = Qwen3TTS.open(folder)
+    assert (family.capabilities.presets, family.capabilities.clones, family.capabilities.instructs) == (
+        ("mira",),
+        False,
+        False,
+    )
     assert_close(family.prepare_voice("mira").speaker[0].float(), Rows(folder).code(1000))
 
 
@@ -251,7 +255,7 @@ def test_a_bad_tensor_is_named(folder, file, name, fault):
     }
     edit_tensors(folder / file, changes[fault])
     with pytest.raises(CheckpointError, match=f"{re.escape(str(folder / file))}.*{name}"):
-        Qwen3TTS(folder)
+        Qwen3TTS.open(folder)
 
 
 @pytest.mark.parametrize(
@@ -265,4 +269,4 @@ def test_a_bad_tensor_is_named(folder, file, name, fault):
 def test_a_bad_setting_is_named(folder, change, cause):
     edit_json(folder / "config.json", lambda config: config["talker_config"].update(change))
     with pytest.raises(CheckpointError, match=rf"config\.json.*{cause}"):
-        Qwen3TTS(folder)
+        Qwen3TTS.open(folder)

@@ -14,11 +14,11 @@ from tests.support.signals import snr_db, voiced, wav_bytes
 from tests.tiny.spark import LOOK_AHEAD, WIDTH
 from xinference_tts_plugin import load
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest, SynthesisFailed
-from xinference_tts_plugin.modeling.family import Clip, Script
-from xinference_tts_plugin.modeling.sampler import Draw, Sampling
-from xinference_tts_plugin.modeling.streaming import Carry
+from xinference_tts_plugin.modeling.family import Clip, SegmentInput
+from xinference_tts_plugin.modeling.sampler import Sampling, SamplingBatch
+from xinference_tts_plugin.modeling.streaming import StreamState
 from xinference_tts_plugin.thirdparty.spark_tts import SparkTTS
-from xinference_tts_plugin.thirdparty.spark_tts.encoder import levelled
+from xinference_tts_plugin.thirdparty.spark_tts.encoder import normalize_volume
 from xinference_tts_plugin.thirdparty.spark_tts.grammar import CHOICES
 from xinference_tts_plugin.thirdparty.spark_tts.prompt import ClonedVoice, Style, prompt_ids
 
@@ -34,9 +34,13 @@ CODES = list(range(5, 4096, 128))
 SPEAKER = [VOICE, *(GLOBAL + code for code in CODES), VOICE + END]
 
 
+def opened(folder):
+    return SparkTTS.open(folder, look_ahead=LOOK_AHEAD).optimize()
+
+
 @pytest.fixture(scope="module")
 def family(checkpoint):
-    family = SparkTTS(checkpoint(KIND), LOOK_AHEAD)
+    family = opened(checkpoint(KIND))
     family.model.float()
     return family
 
@@ -47,22 +51,22 @@ def folder(checkpoint, tmp_path):
 
 
 def script(voice=None, *, live=False, **style):
-    return Script(TEXT, voice, None, None, Style(**style), Sampling(), 0, live)
+    return SegmentInput(TEXT, voice, None, None, Style(**style), Sampling(), 0, live)
 
 
 def row(token):
     return CHOICES.tolist().index(token)
 
 
-def allowed(utterance):
-    return set(CHOICES[~utterance.controls()["banned"]].tolist())
+def allowed(generation):
+    return set(CHOICES[~generation.controls()["banned"]].tolist())
 
 
-def choose(family, utterance, token, then=()):
+def choose(family, generation, token, then=()):
     """Take a step that gives `token`, and check that it is fed back along with the tokens that it forces."""
-    assert token in allowed(utterance)
-    codes = utterance.advance([row(token)], family.model.choices.weight[row(token)])
-    assert utterance.ended or torch.equal(utterance.pending, family.model.embed([token, *then]))
+    assert token in allowed(generation)
+    codes = generation.advance([row(token)], family.model.choice_embedding.weight[row(token)])
+    assert generation.ended or torch.equal(generation.pending, family.model.embed([token, *then]))
     return codes
 
 
@@ -99,12 +103,12 @@ def test_text_never_becomes_a_control_token(family):
 
 @pytest.mark.parametrize("attributes", [None, 0, 3, 8])
 def test_the_grammar_leads_to_a_whole_voice_which_can_be_kept(family, attributes):
-    utterance, written = family.begin(script()), []
-    prompt = utterance.pending
+    generation, written = family.begin(script()), []
+    prompt = generation.pending
 
     def step(choices, token, *then):
-        assert allowed(utterance) == choices
-        assert choose(family, utterance, token, then) is None
+        assert allowed(generation) == choices
+        assert choose(family, generation, token, then) is None
         written.extend([token, *then])
 
     step({ACOUSTIC, VOICE}, VOICE if attributes is None else ACOUSTIC)
@@ -115,10 +119,10 @@ def test_the_grammar_leads_to_a_whole_voice_which_can_be_kept(family, attributes
             step(ATTRIBUTES | {ACOUSTIC + END}, ACOUSTIC + END, VOICE)
     for code in CODES:
         step(GLOBALS, GLOBAL + code, *([VOICE + END, FRAMES] if code == CODES[-1] else []))
-    assert allowed(utterance) == SEMANTICS
-    assert choose(family, utterance, SEMANTIC + 8191) == [8191]
+    assert allowed(generation) == SEMANTICS
+    assert choose(family, generation, SEMANTIC + 8191) == [8191]
 
-    kept = utterance.kept_voice()
+    kept = generation.kept_voice()
     assert kept.global_codes == CODES
     assert family.invents_voice(script()) and not family.invents_voice(script(kept))
     later = family.begin(script(kept))
@@ -128,12 +132,12 @@ def test_the_grammar_leads_to_a_whole_voice_which_can_be_kept(family, attributes
 
 @pytest.mark.parametrize("end", sorted(ENDS))
 def test_a_segment_can_end_only_after_a_frame_of_its_own(family, end):
-    utterance = family.begin(script(ClonedVoice(CODES, "Said.", [1, 2, 3])))
-    assert allowed(utterance) == SEMANTICS
-    choose(family, utterance, SEMANTIC)
-    assert allowed(utterance) == SEMANTICS | ENDS
-    assert choose(family, utterance, end) is None
-    assert utterance.ended
+    generation = family.begin(script(ClonedVoice(CODES, "Said.", [1, 2, 3])))
+    assert allowed(generation) == SEMANTICS
+    choose(family, generation, SEMANTIC)
+    assert allowed(generation) == SEMANTICS | ENDS
+    assert choose(family, generation, end) is None
+    assert generation.ended
 
 
 def test_the_head_has_only_the_rows_that_can_be_chosen(family):
@@ -141,20 +145,22 @@ def test_the_head_has_only_the_rows_that_can_be_chosen(family):
     assert torch.equal(family.model.head.weight, family.model.embed(CHOICES.tolist()))
 
 
-def drawn(family, monkeypatch, utterance, logits, sampling, rows=64):
+def drawn(family, monkeypatch, generation, logits, sampling, rows=64):
     """The semantic codes that come up over many seeds, when the head gives `logits` to the first few."""
     scores = torch.full((rows, len(CHOICES)), -50.0)
     scores[:, row(SEMANTIC) : row(SEMANTIC) + len(logits)] = torch.tensor(logits)
     scores[:, row(GLOBAL)] = 50  # banned, so it must take up neither top-k nor top-p
     monkeypatch.setattr(family.model.head, "forward", lambda hidden: scores)
-    draw = Draw(torch.tensor([sampling.row()] * rows), torch.arange(rows), torch.arange(rows), torch.zeros(rows).bool())
-    controls = {name: torch.from_numpy(mask).expand(rows, -1) for name, mask in utterance.controls().items()}
+    draw = SamplingBatch(
+        torch.tensor([sampling.row()] * rows), torch.arange(rows), torch.arange(rows), torch.zeros(rows).bool()
+    )
+    controls = {name: torch.from_numpy(mask).expand(rows, -1) for name, mask in generation.controls().items()}
     tokens, _ = family.model.frame(torch.zeros(rows, WIDTH), draw, controls)
     return {int(CHOICES[token]) - SEMANTIC for token in tokens[:, 0].tolist()}
 
 
 def test_sampling_defaults(family):
-    assert family.traits.sampling == Sampling(temperature=0.8, top_k=50, top_p=0.95, repetition_penalty=1.0)
+    assert family.capabilities.sampling == Sampling(temperature=0.8, top_k=50, top_p=0.95, repetition_penalty=1.0)
 
 
 @pytest.mark.parametrize(
@@ -171,30 +177,30 @@ def test_top_p_comes_after_the_mask_the_temperature_and_top_k(family, monkeypatc
 
 
 def test_the_penalty_counts_only_frames_that_the_segment_made(family, monkeypatch):
-    utterance = family.begin(script(ClonedVoice(CODES, "Said.", [0, 0])))
+    generation = family.begin(script(ClonedVoice(CODES, "Said.", [0, 0])))
     penalised = Sampling(temperature=0, repetition_penalty=2)
-    assert drawn(family, monkeypatch, utterance, [3.0, 2.0], penalised, rows=1) == {0}
-    choose(family, utterance, SEMANTIC)
-    assert drawn(family, monkeypatch, utterance, [3.0, 2.0], penalised, rows=1) == {1}
-    assert drawn(family, monkeypatch, utterance, [3.0, 2.0], Sampling(temperature=0), rows=1) == {0}
+    assert drawn(family, monkeypatch, generation, [3.0, 2.0], penalised, rows=1) == {0}
+    choose(family, generation, SEMANTIC)
+    assert drawn(family, monkeypatch, generation, [3.0, 2.0], penalised, rows=1) == {1}
+    assert drawn(family, monkeypatch, generation, [3.0, 2.0], Sampling(temperature=0), rows=1) == {0}
 
 
 def decode(family, codes, sizes, *, live, voice=CODES):
     """Each chunk's samples. Between chunks, only what the carry holds is handed on, as it is on a GPU."""
-    held, chunks, sizes = family.start_codec(script(ClonedVoice(voice), live=live), None).held, [], cycle(sizes)
-    carry = Carry()
-    while not carry.last:
-        carry, size = Carry(), next(sizes)
-        carry.held, carry.last = held, len(codes) == 0
-        chunks.append(family.codec(codes[:size], carry))
-        codes, held = codes[size:], carry.held
+    tensors, chunks, sizes = family.start_codec(script(ClonedVoice(voice), live=live), None).tensors, [], cycle(sizes)
+    state = StreamState()
+    while not state.last:
+        state, size = StreamState(), next(sizes)
+        state.tensors, state.last = tensors, len(codes) == 0
+        chunks.append(family.codec(codes[:size], state))
+        codes, tensors = codes[size:], state.tensors
     return chunks
 
 
 def at_once(family, codes):
-    carry = family.codec.start(CODES, family.codec.reach)
-    carry.last = True
-    return family.codec(codes, carry)
+    state = family.codec.start(CODES, family.codec.reach)
+    state.last = True
+    return family.codec(codes, state)
 
 
 def random_codes(frames):
@@ -220,10 +226,10 @@ def test_a_stream_trails_by_its_look_ahead_and_generates_each_frame_once(family)
 
 @pytest.mark.parametrize("live", [True, False])
 def test_the_codecs_state_settles(family, live):
-    carry, shapes = family.start_codec(script(ClonedVoice(CODES), live=live), None), []
+    state, shapes = family.start_codec(script(ClonedVoice(CODES), live=live), None), []
     for frames in (128, 1, 8):
-        family.codec(random_codes(frames), carry)
-        shapes.append({owner: tensor.shape for owner, tensor in carry.held.items()})
+        family.codec(random_codes(frames), state)
+        shapes.append({owner: tensor.shape for owner, tensor in state.tensors.items()})
     assert shapes[0] == shapes[1] == shapes[2]
 
 
@@ -244,21 +250,21 @@ def test_the_voice_shapes_the_sound(family):
 )
 def test_the_volume_rule(levels, gain):
     samples = -torch.tensor(levels)
-    torch.testing.assert_close(levelled(samples), gain * samples)
+    torch.testing.assert_close(normalize_volume(samples), gain * samples)
 
 
 def test_a_voice_is_heard_from_a_fixed_length_of_its_clip(family):
     def heard(samples):
-        return family.speaker_encoder.on(torch.device("cpu"))(torch.from_numpy(samples))
+        return family.loaded(family.speaker_encoder)(torch.from_numpy(samples))
 
     short, other = voiced(0.5, 16000), voiced(2, 16000, pitch=300)
     assert heard(short) == heard(np.concatenate([np.tile(short, 4), other])) != heard(other)
 
 
 def test_only_a_transcript_needs_semantic_codes(checkpoint):
-    family, samples = SparkTTS(checkpoint(KIND), LOOK_AHEAD), voiced(1, 44100)
+    family, samples = opened(checkpoint(KIND)), voiced(1, 44100)
     assert family.prepare_voice(Clip(samples, 44100)).semantic_codes is None
-    assert family.wav2vec2._loaded is None
+    assert family.wav2vec2 not in family._encoders
     assert len(family.prepare_voice(Clip(samples, 44100, "Hm.")).semantic_codes) == (16000 - 80) // 320
     assert len(family.prepare_voice(Clip(samples[:400], 16000, "Hm.")).semantic_codes) == 1
     with pytest.raises(InvalidRequest, match="too short"):
@@ -309,7 +315,7 @@ def test_a_tokenizer_that_disagrees_with_the_weights_is_refused(folder, name, ch
     change(stored)
     (folder / "LLM" / name).write_text(json.dumps(stored))
     with pytest.raises(CheckpointError, match=f"{message}.*do not belong together"):
-        SparkTTS(folder, LOOK_AHEAD)
+        opened(folder)
 
 
 def rewrite(path, change):
@@ -321,13 +327,13 @@ def rewrite(path, change):
 @pytest.mark.parametrize("take", [dict.pop, dict.get])
 def test_a_tied_head_may_be_stored_too_or_instead(family, folder, take):
     rewrite(folder / LLM, lambda t: t.update({"lm_head.weight": take(t, "model.embed_tokens.weight").clone()}))
-    assert torch.equal(SparkTTS(folder, LOOK_AHEAD).model.head.weight.float(), family.model.head.weight)
+    assert torch.equal(opened(folder).model.head.weight.float(), family.model.head.weight)
 
 
 def test_a_damaged_encoder_fails_the_load(folder):
     rewrite(folder / "BiCodec/model.safetensors", lambda tensors: tensors.pop("encoder.project.bias"))
     with pytest.raises(CheckpointError, match=r"lacks the tensor encoder\.project\.bias"):
-        SparkTTS(folder, LOOK_AHEAD)
+        opened(folder)
 
 
 def test_float16_is_refused(checkpoint):

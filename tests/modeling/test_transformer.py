@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 import torch
 import transformers
 
 from tests.support.signals import snr_db
-from tests.support.stacks import CONFIGS, noise, run_in_pieces, seeded_transformer, seeded_weights
-from xinference_tts_plugin.modeling.transformer import Transformer
+from tests.support.stacks import CONFIGS, noise, run_in_pieces, seeded, seeded_transformer
+from xinference_tts_plugin.checkpoints.names import WeightFile
+from xinference_tts_plugin.modeling.transformer import LLAMA_NAMES, Transformer
 
 
 @pytest.mark.parametrize(
@@ -12,8 +15,9 @@ from xinference_tts_plugin.modeling.transformer import Transformer
 )
 @torch.inference_mode()
 def test_agrees_with_the_transformers_library(name, architecture):
-    c, weights = CONFIGS[name], seeded_weights()
-    ours = Transformer.from_llama_names(weights, c)
+    c, file = replace(CONFIGS[name], layer_scale=False), WeightFile("", LLAMA_NAMES | {"norm": "norm"})
+    ours = seeded(Transformer(c))
+    stored = {file.stored_name(own): tensor for own, tensor in ours.state_dict().items()}
     config = transformers.AutoConfig.for_model(
         architecture,
         vocab_size=8,
@@ -28,9 +32,11 @@ def test_agrees_with_the_transformers_library(name, architecture):
         sliding_window=c.window,
     )
     theirs = transformers.AutoModel.from_config(config)
-    theirs.load_state_dict({**weights.file.tensors, "embed_tokens.weight": torch.zeros(8, c.width)})
+    theirs.load_state_dict({**stored, "embed_tokens.weight": torch.zeros(8, c.width)})
     x = noise(2, 20, c.width)
-    assert snr_db(theirs(inputs_embeds=x).last_hidden_state, run_in_pieces(ours, x, [7, 1, 1, 11])) > 100
+    expected = theirs(inputs_embeds=x).last_hidden_state
+    assert snr_db(expected, run_in_pieces(ours, x, [7, 1, 1, 11])) > 100
+    assert snr_db(expected, ours(x)) > 100
 
 
 def test_a_windowed_cache_wraps_around():

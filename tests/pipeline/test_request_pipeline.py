@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.signals import snr_db
 from xinference_tts_plugin import InvalidRequest
-from xinference_tts_plugin.backends.runner import Runner
+from xinference_tts_plugin.backends.pytorch import TorchRunner
 
 KIND, RATE, FRAME = "qwen3-customvoice", 24000, 1920
 SHORT = {"max_new_tokens": 5, "seed": 1}
@@ -20,7 +20,7 @@ SECOND = "Tickets cost $12.50 and can be bought on board, but not in advance."
 @pytest.mark.parametrize("normalize", [True, False])
 def test_nothing_to_say_is_a_short_silence_and_runs_no_model(tiny, monkeypatch, text, normalize):
     model = tiny(KIND)
-    monkeypatch.setattr(Runner, "step", None)
+    monkeypatch.setattr(TorchRunner, "step", None)
     speech = model.synthesize(text, normalize=normalize, sample_rate=16000)
     assert (len(speech.audio), speech.audio.any(), speech.segments) == (4000, False, ())
 

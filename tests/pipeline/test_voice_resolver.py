@@ -31,13 +31,13 @@ def families(checkpoint):
 def stage(families, library):
     """kind -> a function from a name and options to the speaker on that model."""
 
-    def open_(kind, **traits):
+    def open_(kind, **capabilities):
         family = copy(families(kind))
-        family.traits = replace(family.traits, **traits)
-        cast = voice_resolver.Casting(family)
+        family.capabilities = replace(family.capabilities, **capabilities)
+        cast = voice_resolver.VoiceResolver(family)
 
         def speaker(name, tagged=False, **options):
-            request = SpeechRequest.parse(options, family.traits, family.max_frames)
+            request = SpeechRequest.parse(options, family.capabilities)
             return cast.speaker(request, name, library.directory([name], kind), tagged=tagged)
 
         return speaker

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import zlib
-from unittest import mock
 
 import numpy as np
 import torch
@@ -66,34 +65,12 @@ def write_listed_weights(folder, lists, rules):
         save_tensors(folder / file, seeded_tensors(tensor_lists.read(tensor_lists.TINY / f"{name}.txt"), rules))
 
 
-class InventedFile:
-    """A `TensorFile` that claims to hold every name, and lists those that were read."""
-
-    def __init__(self, path, rules):
-        self.path, self.rules, self.tensors = path, rules, {}
-
-    def names(self):
-        return self
-
-    def __contains__(self, name):
-        return True
-
-    def __iter__(self):
-        return iter(self.tensors)
-
-    def read(self, name, shape):
-        self.tensors[name] = seeded_tensor(name, shape, self.rules)
-        return self.tensors[name]
-
-
-def write_weights(family, folder, rules):
-    """For a family with no tensor lists: write every tensor that `family(folder)` asks for, whatever its name."""
-    files = {}
-    target = "xinference_tts_plugin.checkpoints.weights.open_tensors"
-    with mock.patch(target, lambda path: files.setdefault(path, InventedFile(path, rules))):
-        family(folder)
-    for path, file in files.items():
-        save_tensors(path, file.tensors)
+def write_weights(family, rules):
+    """For a family with no tensor lists: write a seeded tensor for each that its modules have."""
+    for file in family.checkpoint.files:
+        shapes = {file.stored_name(own): tensor.shape for own, tensor in family.state_dict().items()}
+        shapes.pop(None, None)  # those of the other files
+        save_tensors(family.checkpoint.folder / file.path, seeded_tensors(shapes, rules))
 
 
 def times(factor):

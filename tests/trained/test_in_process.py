@@ -46,7 +46,7 @@ def test_the_words_survive_a_streams_effects(model, sentences, options):
 
 def test_a_segment_that_is_ready_in_a_stream_gets_the_loudness_of_a_whole_one(model, sentences):
     stream = model.stream("\n\n".join(sentences), loudness=-20, **OPTIONS)
-    until(lambda: sum(job.done for job in stream._narration.listener.jobs) == len(sentences))
+    until(lambda: sum(job.done for job in stream._pipeline.listener.jobs) == len(sentences))
     for speech in (stream.collect(), model.synthesize("\n\n".join(sentences), loudness=-20, **OPTIONS)):
         assert [ffmpeg_lufs(samples, RATE) for samples in parts(speech)] == pytest.approx([-20] * 4, abs=0.3)
 

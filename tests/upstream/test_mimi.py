@@ -10,9 +10,11 @@ import transformers
 from huggingface_hub import snapshot_download
 
 from xinference_tts_plugin.audio.clips import read_clip
-from xinference_tts_plugin.checkpoints.weights import Weights
+from xinference_tts_plugin.checkpoints.checkpoint import Checkpoint
+from xinference_tts_plugin.checkpoints.names import WeightFile
 from xinference_tts_plugin.thirdparty.qwen3_tts.config import EncoderConfig
 from xinference_tts_plugin.thirdparty.qwen3_tts.encoder import CodecEncoder
+from xinference_tts_plugin.thirdparty.qwen3_tts.names import ENCODER
 from xinference_tts_plugin.voices.builtin import BUILT_IN
 
 pytestmark = pytest.mark.download
@@ -29,7 +31,9 @@ def folder():
 def ours(folder):
     """Samples -> codes [codebooks, frames]."""
     config = EncoderConfig.model_validate(json.loads((folder / "config.json").read_bytes()))
-    encoder = CodecEncoder(Weights.open(folder / "model.safetensors"), config, CODEBOOKS)
+    encoder = CodecEncoder(config, CODEBOOKS)
+    names = {f"mimi.{own}": stored for own, stored in (ENCODER | {"downsample": "downsample"}).items()}
+    Checkpoint(folder, [WeightFile("model.safetensors", names)]).load_part(encoder, "mimi")
     return lambda samples: encoder(samples).T
 
 

@@ -16,7 +16,7 @@ def test_a_released_checkpoint_is_accepted(kind, tmp_path):
         open_family(tmp_path),
         {"qwen3": 12.5, "fish": 44100 / 2048, "spark": 50, "cosyvoice3": 25},
     )
-    assert family.traits.sample_rate / family.frame_samples == frames_per_second[kind.partition("-")[0]]
+    assert family.capabilities.sample_rate / family.frame_samples == frames_per_second[kind.partition("-")[0]]
 
 
 @pytest.mark.parametrize(

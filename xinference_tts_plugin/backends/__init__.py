@@ -1,6 +1,6 @@
 """What makes a step fast. A backend swaps the shared layers from outside, so no family mentions it."""
 
-from .placement import Placement, encoded, place
-from .runner import Batch, Runner
+from .placement import encode_clip, place, resolve_placement
+from .runner import Batch, Placement, Runner, StepOutput
 
-__all__ = ["Batch", "Placement", "Runner", "encoded", "place"]
+__all__ = ["Batch", "Placement", "Runner", "StepOutput", "encode_clip", "place", "resolve_placement"]

@@ -1,4 +1,4 @@
-"""Shares out the GPU memory that a model's weights leave free."""
+"""Divides the GPU memory that a model's weights leave free."""
 
 from __future__ import annotations
 

@@ -1,10 +1,10 @@
-"""Turns `device`, `dtype` and `quantization` into a runner. What cannot be had is an error, never a substitute."""
+"""Turns `load`'s settings into a runner. What cannot be had is an error, never a substitute."""
 
 from __future__ import annotations
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple
 from typing import Any
 
 import torch
@@ -13,46 +13,50 @@ from loguru import logger
 from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
 from ..modeling.family import Clip, Family, FrameFamily
 from ..utils.wire import QUANTIZATIONS
-from . import memory
-from .runner import Runner
+from .registry import BACKENDS
+from .runner import Placement, Runner
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
-CPU_ROWS = 8
+DTYPES = ("float32", "bfloat16")
+AS_STORED = Placement("cpu", "float32", "exact", "auto")  # for a family that supports no backend
 _ENCODER = ThreadPoolExecutor(1, "tts-encoder")
 
 
-@dataclass(frozen=True)
-class Placement:
-    device: str
-    dtype: str
-    quantization: str
+def resolve_placement(
+    device: str, dtype: str, quantization: str, backend: str, *, supports_backends: bool = True
+) -> Placement:
+    if dtype in ("float16", "half", "fp16"):
+        raise InvalidRequest("These models overflow in float16, which gives NaN logits. Use bfloat16 or float32.")
+    for kind, value, choices in (
+        ("dtype", dtype, DTYPES),
+        ("quantization", quantization, QUANTIZATIONS),
+        ("backend", backend, BACKENDS),
+    ):
+        if value not in ("auto", *choices):
+            raise unknown(kind, value, ["auto", *choices])
+    if not supports_backends:
+        settings = zip((str(device), dtype, quantization, backend), astuple(AS_STORED), strict=True)
+        if any(given not in ("auto", stored) for given, stored in settings):
+            raise InvalidRequest(
+                "This model runs only on the CPU, as stored. Leave device, dtype, quantization and backend out."
+            )
+        return AS_STORED
 
-    @classmethod
-    def resolve(cls, device: str, dtype: str, quantization: str, *, portable: bool = True) -> Placement:
-        """Settle each "auto". A model that is not `portable` runs on the CPU as it is stored."""
-        target = _device("cpu" if device == "auto" and not portable else device)
-        if dtype in ("float16", "half", "fp16"):
-            raise InvalidRequest("These models overflow in float16, which gives NaN logits. Use bfloat16 or float32.")
-        if dtype == "auto":
-            has_bfloat16 = target.type == "cuda" and torch.cuda.get_device_capability(target) >= (8, 0)
-            dtype = "bfloat16" if has_bfloat16 else "float32"
-        if dtype not in DTYPES:
-            raise unknown("dtype", dtype, ["auto", *DTYPES])
-        has_kernels = portable and target.type == "cpu" and dtype == "float32"
-        if quantization == "auto":
-            quantization = "int8" if has_kernels else "exact"
-        if quantization not in QUANTIZATIONS:
-            raise unknown("quantization", quantization, ["auto", *QUANTIZATIONS])
-        if not portable and (target.type, dtype, quantization) != ("cpu", "float32", "exact"):
-            raise InvalidRequest(
-                "This model runs only on the CPU, as stored. Leave device, dtype and quantization out."
-            )
-        if quantization != "exact" and not has_kernels:
-            raise InvalidRequest(
-                f"{quantization} runs on the CPU with dtype float32, not on {target} with {dtype}. "
-                'Use quantization "exact", or device "cpu".'
-            )
-        return cls(str(target), dtype, quantization)
+    candidates = BACKENDS if backend == "auto" else {backend: BACKENDS[backend]}
+    if device == "auto" and backend != "auto" and len(BACKENDS[backend].devices) == 1:
+        (device,) = BACKENDS[backend].devices
+    target = _device(device)
+    if dtype == "auto":
+        has_bfloat16 = target.type == "cuda" and torch.cuda.get_device_capability(target) >= (8, 0)
+        dtype = "bfloat16" if has_bfloat16 else "float32"
+    for scheme in ("int8", "exact") if quantization == "auto" else (quantization,):
+        for name, candidate in candidates.items():
+            if candidate.runs(target.type, dtype, scheme):
+                return Placement(str(target), dtype, scheme, name)
+    offers = "; ".join(f"backend {name} runs {offer}" for name, offer in BACKENDS.items())
+    raise InvalidRequest(
+        f"Quantization {quantization} cannot run on {target} with dtype {dtype} and backend {backend}. "
+        f"Change one of them: {offers}."
+    )
 
 
 def _device(name: str) -> torch.device:
@@ -60,7 +64,7 @@ def _device(name: str) -> torch.device:
     count = 0 if name == "cpu" else torch.cuda.device_count()
     faults = {f"cuda:{index}": _gpu_fault(index) for index in range(count)}
     present = [gpu for gpu, fault in faults.items() if fault is None]
-    present += [*(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     if name == "auto":
         name = present[0]
         if fault := faults.get("cuda:0"):
@@ -84,34 +88,17 @@ def _gpu_fault(index: int) -> str | None:
     return None
 
 
-def place(family: FrameFamily, placement: Placement, rows: int | None) -> Runner:
-    """Move or convert the family's modules, in place."""
-    device = torch.device(placement.device)
-    if placement.quantization != "exact":
-        from .cpu import CpuRunner
-
-        return CpuRunner(family, rows or CPU_ROWS, placement.quantization)
+def place(family: FrameFamily, placement: Placement, max_batch: int | None) -> Runner:
+    """Apply the inference passes, and hand the family to its backend."""
     try:
-        family.model.to(device, DTYPES[placement.dtype])
-        family.codec.to(device, torch.float32)
-        if device.type == "cuda":
-            return _cuda_runner(family, device, rows)
-        return Runner(family, device, rows or CPU_ROWS)
+        return BACKENDS[placement.backend].runner_class()(family.optimize(), placement, max_batch)
     except torch.OutOfMemoryError as error:
         halve = ' With dtype "bfloat16" it needs about half as much.' if placement.dtype == "float32" else ""
-        raise InvalidRequest(f"The model does not fit in the free memory of {device}. {NEEDS_MEMORY}{halve}") from error
+        raise InvalidRequest(
+            f"The model does not fit in the free memory of {placement.device}. {NEEDS_MEMORY}{halve}"
+        ) from error
 
 
-def _cuda_runner(family: FrameFamily, device: torch.device, rows: int | None) -> Runner:
-    from .cuda import CudaRunner
-
-    # cuDNN would round float32 convolutions to TF32, which changes a clip's codes and a vocoder's phase.
-    torch.backends.cudnn.allow_tf32 = False
-    torch.cuda.empty_cache()  # or what the allocator holds in reserve would count as used
-    free, _ = torch.cuda.mem_get_info(device)
-    return CudaRunner(family, device, memory.fit(family, free, rows))
-
-
-def encoded(family: Family, clip: Clip) -> Any:
-    """The clip as a prepared voice. One at a time bounds the encoders' memory, and one thread what malloc keeps."""
+def encode_clip(family: Family, clip: Clip) -> Any:
+    """The clip as a prepared voice. One thread encodes all clips, to limit peak memory and malloc arenas."""
     return _ENCODER.submit(torch.inference_mode()(family.prepare_voice), clip).result()

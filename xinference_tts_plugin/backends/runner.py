@@ -1,21 +1,28 @@
-"""The reference way to run a family: plain PyTorch. The fast backends change parts of it."""
+"""The protocol between the engine and a backend."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..modeling.family import FrameFamily, StepwiseCodec
-from ..modeling.sampler import Draw
-from ..modeling.streaming import Carry
+from ..modeling.family import FrameFamily
+from ..modeling.streaming import StreamState
 
-FIRST_CAPACITY = 1024  # positions per slot; it doubles when a segment needs more
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how a model runs, with each "auto" resolved."""
+
+    device: str
+    dtype: str
+    quantization: str
+    backend: str
 
 
 class Batch(NamedTuple):
@@ -31,16 +38,16 @@ class Batch(NamedTuple):
     def arrays(self) -> list[Any]:
         return [self.slots, self.starts, self.settings, self.seeds, self.steps, *self.controls.values()]
 
-    def holding(self, values: list[Any]) -> Batch:
+    def with_arrays(self, values: list[Any]) -> Batch:
         """The same batch with other values in place of its `arrays`."""
         slots, starts, settings, seeds, steps, *controls = values
         return Batch(slots, starts, settings, seeds, steps, dict(zip(self.controls, controls, strict=True)))
 
 
-class Outcome(NamedTuple):
+class StepOutput(NamedTuple):
     tokens: list[list[int]]
     embeddings: Tensor
-    broken: list[bool]
+    not_finite: list[bool]
     stages: Mapping[str, float]  # seconds
 
 
@@ -49,77 +56,49 @@ def slots_for(rows: int) -> int:
     return rows + max(1, rows // 2)
 
 
-def swap(module: nn.Module, stand_in: Callable[[nn.Module], nn.Module | None]) -> None:
-    """Replace each layer under `module` for which there is a stand-in."""
-    for name in [name for name, _ in module.named_children()]:
-        if (replacement := stand_in(getattr(module, name))) is None:
-            swap(getattr(module, name), stand_in)
-        else:
-            setattr(module, name, replacement)
+class Runner(ABC):
+    """Runs one family's steps and codec. It owns the key/value cache, whose slots the engine knows only by number."""
 
+    name: str  # for `info.backend`
+    rows: int  # the most in a step
+    slots: int
+    prefill_chunk: int  # positions of a prompt that take about as long as a step
+    batch_invariant = False  # a row's result is the same to the bit, however its positions are batched or split
+    concurrent_codec = False  # `decode` may run on another thread during a step, and that saves time
 
-class Runner:
-    invariant = False  # a row's result is the same to the bit however its positions are batched or split
-    overlaps = False  # another thread may `decode` during a step, and both are the sooner done for it
-
-    def __init__(self, family: FrameFamily, device: torch.device, rows: int) -> None:
-        self.family, self.device = family, device
-        self.rows, self.slots = rows, slots_for(rows)
-        self.prefill_chunk = 32 if device.type == "cpu" else 512
-        self.cache = family.model.backbone.new_cache(self.slots + 1, FIRST_CAPACITY)  # the last is for padding rows
-
-    @property
-    def name(self) -> str:
-        return "pytorch"
+    @abstractmethod
+    def __init__(self, family: FrameFamily, placement: Placement, max_batch: int | None) -> None:
+        """Takes over a family that has had its inference passes."""
 
     def running(self, *, codec: bool = False) -> AbstractContextManager[None]:
         """Sets up a thread that will call this runner. One for the `codec` will only decode."""
         return nullcontext()
 
-    def admitting(self) -> None:
+    def wait_for_voices(self) -> None:  # noqa: B027
         """Called before a prompt or a codec starts from a voice that another thread has prepared."""
 
+    @abstractmethod
     def reserve(self, length: int, lengths: list[int]) -> None:
         """Get ready for rows that reach `length` positions. `lengths` says how much of each slot to keep."""
-        if length > self.cache.capacity:
-            self.cache.resize(1 << (length - 1).bit_length(), lengths)
-        self.cache.span = length
 
+    @abstractmethod
+    def copy_slot(self, source: int, target: int, length: int) -> None: ...
+
+    @abstractmethod
+    def clear_slot(self, slot: int) -> None: ...
+
+    @abstractmethod
     def prefill(self, x: Tensor, slot: int, start: int) -> None:
         """Feed x [steps, width] into one slot."""
-        place = torch.tensor([[slot], [start]], device=self.device)
-        self.family.model.backbone(x[None], self.cache, *place)
 
-    def step(self, x: Tensor, batch: Batch) -> Outcome:
+    @abstractmethod
+    def step(self, x: Tensor, batch: Batch) -> StepOutput:
         """Feed x [rows, steps, width], and make one frame for each row."""
-        on_device = batch.holding([torch.from_numpy(array).to(self.device) for array in batch.arrays()])
-        start = time.perf_counter()
-        hidden = self.big_stack(x, on_device)
-        middle = time.perf_counter()
-        tokens, embeddings, broken = self.small_stack(hidden, on_device)
-        chosen, end = tokens.tolist(), time.perf_counter()
-        stages = {"big_stack" if x.shape[1] == 1 else "prefill": middle - start, "small_stack": end - middle}
-        # Another device works behind the host's back, so only the whole can be timed.
-        return Outcome(chosen, embeddings, broken.tolist(), stages if x.is_cpu else {"frame": end - start})
 
-    def frame(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The whole of a step's work on the device, with no host sync."""
-        return self.small_stack(self.big_stack(x, batch), batch)
-
-    def big_stack(self, x: Tensor, batch: Batch) -> Tensor:
-        return self.family.model.backbone(x, self.cache, batch.slots, batch.starts)[:, -1]
-
-    def small_stack(self, hidden: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The heads, the sampling and any passes for further codebooks."""
-        draw = Draw(batch.settings, batch.seeds, batch.steps, torch.zeros_like(batch.seeds, dtype=torch.bool))
-        return *self.family.model.frame(hidden, draw, batch.controls), draw.broken
-
-    def decode(self, codes: np.ndarray, carry: Carry) -> np.ndarray:
+    @abstractmethod
+    def decode(self, codes: np.ndarray, state: StreamState) -> np.ndarray:
         """The samples that the next codes [frames, codebooks] make final."""
-        return self.family.codec(torch.from_numpy(codes).to(self.device), carry).cpu().numpy()
 
-    def decode_stepwise(self, codes: np.ndarray, carry: Carry) -> Iterator[np.ndarray]:
+    @abstractmethod
+    def decode_stepwise(self, codes: np.ndarray, state: StreamState) -> Iterator[np.ndarray]:
         """The same samples from a `StepwiseCodec`, one step of its work at a time."""
-        assert isinstance(self.family.codec, StepwiseCodec)
-        for samples in self.family.codec.steps(torch.from_numpy(codes).to(self.device), carry):
-            yield samples.cpu().numpy()

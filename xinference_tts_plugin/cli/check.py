@@ -41,7 +41,7 @@ def check(
         raise InvalidRequest("Each --text needs at least one word.")
     reading = Reading(tuple(text or SENTENCES), language, voice or Reading.voice)
 
-    comparison = compare(model, hub, device, dtype, quantization, reading, frames)
+    comparison = compare(model, hub, (device, dtype, quantization, "auto"), reading, frames)
     typer.echo(one_line(comparison.summary))
     findings = _shown(comparison.findings)
     if listen:

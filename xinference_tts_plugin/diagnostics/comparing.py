@@ -6,22 +6,24 @@ import gc
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .. import catalog
-from ..backends import Placement, place
+from ..backends import Placement, Runner, place, resolve_placement
+from ..backends.pytorch import TorchRunner
 from ..errors import SynthesisFailed
-from ..modeling.family import FrameFamily, Script
+from ..modeling.family import Family, SegmentInput
 from ..pipeline.request import SpeechRequest
-from ..pipeline.voice_resolver import Casting
+from ..pipeline.voice_resolver import VoiceResolver
 from ..voices import Library
 from .findings import Finding, Reading
-from .tracing import Trace, Tracer, choosers_of
+from .tracing import Recorder, Trace, replay
 
-REFERENCE = Placement("cpu", "float32", "exact")
+REFERENCE = Placement("cpu", "float32", "exact", "torch")
 # The least mean cosine and agreement of codes, by the narrowest type in use. docs/cli.md states them too.
 LIMITS = {"float32": (0.9999, 0.95), "bfloat16": (0.99, 0.8), "int8": (0.99, 0.8), "int4": (0.9, 0.6)}
 LEAST_WAVEFORM, LEAST_SPECTRUM = 0.99, 0.95
@@ -34,32 +36,34 @@ class Comparison:
     findings: list[Finding]  # none if there was nothing to compare
 
 
-def compare(
-    model: str, hub: str | None, device: str, dtype: str, quantization: str, reading: Reading, frames: int
-) -> Comparison:
-    """Only one copy of the model is in memory at a time."""
-    fast = Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
+def compare(model: str, hub: str | None, settings: Sequence[str], reading: Reading, frames: int) -> Comparison:
+    """`settings` are the device, dtype, quantization and backend. One copy of the model is in memory at a time."""
+    fast = resolve_placement(*settings)  # before a download, which takes long
+    family: Any
     name, family = catalog.open_family(model, hub)
-    if not isinstance(family, FrameFamily):
-        Placement.resolve(device, dtype, quantization, portable=False)  # refuses what `load` would
+    if not family.supports_backends:
+        resolve_placement(*settings, supports_backends=False)  # refuses what `load` would
         return Comparison(f"{name} runs only as stored, so it has no stages to compare.", [])
     if fast == REFERENCE:
         return Comparison("This is the float32 path on the CPU, so there is nothing to compare it with.", [])
-    tolerant = family.tolerant is not None
-    _, expected = _trace(name, family, REFERENCE, reading, frames, None)
-    del family
+    recorder = Recorder(family.optimize(), REFERENCE, 1)
+    expected = [recorder.record(segment, frames) for segment in _segments(name, family, reading)]
+    del family, recorder
     gc.collect()
+
     _, family = catalog.open_family(model, hub)
-    assert isinstance(family, FrameFamily)
-    backend, actual = _trace(name, family, fast, reading, frames, expected)
-    del family
+    runner = place(family, fast, 1)
+    with ThreadPoolExecutor(1, "tts-check") as thread:  # a runner changes its thread's settings for good
+        actual = thread.submit(_replay_all, runner, _segments(name, family, reading), expected).result()
+    comparison = Comparison(
+        f"{name} on {fast.device} ({fast.dtype}, {fast.quantization}, {runner.name}) against float32 on the CPU, "
+        f"over {sum(len(trace.tokens) for trace in expected)} steps:",
+        _findings(expected, actual, fast, int8_codec=family.codec.int8_safe is not None),
+    )
+    del family, runner
     gc.collect()
     torch.cuda.empty_cache()
-    return Comparison(
-        f"{name} on {fast.device} ({fast.dtype}, {fast.quantization}, {backend}) against float32 on the CPU, "
-        f"over {sum(len(trace.steps) for trace in expected)} steps:",
-        _findings(expected, actual, fast, tolerant),
-    )
+    return comparison
 
 
 def agreement(frames: Iterable[tuple[Sequence[int], Sequence[int]]]) -> float:
@@ -74,47 +78,41 @@ def agreement(frames: Iterable[tuple[Sequence[int], Sequence[int]]]) -> float:
     return same / compared
 
 
-def _trace(
-    name: str, family: FrameFamily, placement: Placement, reading: Reading, frames: int, leaders: list[Trace] | None
-) -> tuple[str, list[Trace]]:
-    choosers = choosers_of(family.model)
-    runner = place(family, placement, 1)
-    request = SpeechRequest.parse(reading.options, family.traits, family.max_frames)
-    speaker = Casting(family).speaker(request, reading.voice, Library().directory([reading.voice], name))
-    scripts = [
-        Script(text, speaker.voice, request.language, speaker.instruct, speaker.options, request.sampling, seed, True)
-        for seed, text in enumerate(reading.texts)
-    ]
-
-    def run() -> list[Trace]:
-        with torch.inference_mode(), runner.running():
-            runner.admitting()
-            tracer = Tracer(runner, choosers)
-            if leaders is None:
-                return [tracer.lead(script, frames) for script in scripts]
-            return [tracer.follow(*pair) for pair in zip(scripts, leaders, strict=True)]
-
-    with ThreadPoolExecutor(1, "tts-check") as thread:  # a runner changes its thread's settings for good
-        traces = thread.submit(run).result()
-    return runner.name, traces
+def _segments(name: str, family: Family, reading: Reading) -> list[SegmentInput]:
+    request = SpeechRequest.parse(reading.options, family.capabilities)
+    speaker = VoiceResolver(family).speaker(request, reading.voice, Library().directory([reading.voice], name))
+    shared = speaker.voice, request.language, speaker.instruct, speaker.options, request.sampling
+    return [SegmentInput(text, *shared, seed, live=True) for seed, text in enumerate(reading.texts)]
 
 
-def _findings(expected: list[Trace], actual: list[Trace], fast: Placement, tolerant: bool) -> list[Finding]:
+def _replay_all(runner: Runner, segments: list[SegmentInput], references: list[Trace]) -> list[Trace]:
+    if not isinstance(runner, TorchRunner):
+        raise SynthesisFailed(f"The backend {runner.name} does not show its logits, so it cannot be compared.")
+    with torch.inference_mode(), runner.running():
+        runner.wait_for_voices()
+        return [replay(runner, *pair) for pair in zip(segments, references, strict=True)]
+
+
+def _findings(expected: list[Trace], actual: list[Trace], fast: Placement, *, int8_codec: bool) -> list[Finding]:
     least_cosine, least_agreement = LIMITS[fast.dtype if fast.quantization == "exact" else fast.quantization]
     pairs = list(zip(expected, actual, strict=True))
     findings = []
     for stage in expected[0].vectors:
         cosines = [_cosine(*both) for a, b in pairs for both in zip(a.vectors[stage], b.vectors[stage], strict=True)]
         findings.append(Finding(stage, "mean cosine", float(np.mean(cosines)), least_cosine))
-    steps = ((x.tokens, y.tokens) for a, b in pairs for x, y in zip(a.steps, b.steps, strict=True))
+    steps = (both for a, b in pairs for both in zip(a.tokens, b.tokens, strict=True))
     findings.append(Finding("codes", "agreement", agreement(steps), least_agreement))
 
-    wanted, got = (torch.from_numpy(np.concatenate([t.samples for t in traces])) for traces in (expected, actual))
+    wanted, got = _samples(expected), _samples(actual)
     if not len(wanted):
         raise SynthesisFailed("The float32 path made no audio, so the codec cannot be compared. Raise --frames.")
-    if tolerant:  # small errors there shift the phase, which nobody hears
+    if int8_codec:  # small errors there shift the phase, which nobody hears
         return [*findings, Finding("codec", "spectrum cosine", _cosine(*map(_spectrum, (wanted, got))), LEAST_SPECTRUM)]
     return [*findings, Finding("codec", "waveform cosine", _cosine(wanted, got), LEAST_WAVEFORM)]
+
+
+def _samples(traces: list[Trace]) -> Tensor:
+    return torch.from_numpy(np.concatenate([chunk for trace in traces for chunk in trace.samples]))
 
 
 def _cosine(a: Tensor, b: Tensor) -> float:

@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 Work = Callable[[], None]
 
 
-class Lane:
+class CodecThread:
     """Does its work by deadline while it is `running`, and otherwise at once, on the caller's thread."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class Lane:
                 ready.set_result(None)
                 while (task := self._waiting.get()[2]) is not None:
                     _settle(*task)
-                    del task  # or it would keep a finished stream's state while the lane is idle
+                    del task  # or it would keep a finished stream's state while the thread is idle
         except Exception as error:
             ready.set_exception(error)
 

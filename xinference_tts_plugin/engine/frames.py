@@ -16,13 +16,13 @@ import torch
 from ..audio.effects import NOTHING
 from ..backends import Batch, Runner
 from ..errors import SynthesisFailed
-from ..modeling.family import FrameFamily, StepwiseCodec, Utterance
-from ..modeling.streaming import Carry
+from ..modeling.family import FrameFamily, Generation, StepwiseCodec
+from ..modeling.streaming import StreamState
 from . import scheduler
-from .codec_thread import Lane
+from .codec_thread import CodecThread
 from .job import Job
-from .loop import fail, need_of, note_start
-from .prefix_cache import Slots
+from .loop import fail, note_start, status_of
+from .prefix_cache import PrefixCache
 
 RECENT_SEGMENTS = 16  # from which the length of a leading silence is predicted
 NOT_FINITE = (
@@ -32,49 +32,56 @@ NOT_FINITE = (
 
 
 @dataclass
-class Progress:
+class JobProgress:
     """An admitted job."""
 
-    utterance: Utterance
+    generation: Generation
     slot: int | None  # None once it has all its frames
     advanced: float
     steps: int = 0
     decoded: int = 0
-    carry: Carry | None = None
-    chunk: Future[None] | None = None  # the one that the codec has in hand
+    state: StreamState | None = None
+    chunk: Future[None] | None = None  # the one being decoded
     remaining: Iterator[np.ndarray] | None = None  # the work that a `StepwiseCodec` has left after the last chunk
 
 
-def _charge(stage: str, jobs: Sequence[Job], seconds: float) -> None:
+def _add_stage_time(stage: str, jobs: Sequence[Job], seconds: float) -> None:
     for listener in {job.listener for job in jobs}:
         listener.stages[stage] += seconds
 
 
 class FrameWorker:
     def __init__(self, family: FrameFamily, runner: Runner) -> None:
-        self.family, self.runner, self.slots = family, runner, Slots(runner)
-        frame_seconds = family.frame_samples / family.traits.sample_rate
+        self.family, self.runner = family, runner
+        self.prefix_cache = PrefixCache(runner)
+        frame_seconds = family.frame_samples / family.capabilities.sample_rate
         self.limits = scheduler.Limits(
             rows=runner.rows,
             slots=runner.slots,
             prefill=runner.prefill_chunk,
             frame_seconds=frame_seconds,
             look_ahead=family.look_ahead,
-            overlaps=runner.overlaps,
+            concurrent_codec=runner.concurrent_codec,
             codec_block=family.codec_block,
         )
         self.batch_size = 0
-        self._progress: dict[Job, Progress] = {}
+        self._progress: dict[Job, JobProgress] = {}
         self._step_times = deque([frame_seconds], maxlen=9)
         self._silences = deque[int](maxlen=RECENT_SEGMENTS)  # frames, at the start of the latest segments
         self._share = scheduler.BackgroundShare()
-        self._lane = Lane()
+        self._codec_thread = CodecThread()
         self._in_stages = 0.0  # seconds of this step; the rest is the host's
+
+    @property
+    def backend(self) -> str:
+        return self.runner.name
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        lane = self._lane.running(self._thread(codec=True)) if self.runner.overlaps else nullcontext()
-        with self._thread(codec=False), lane:
+        codec_thread = (
+            self._codec_thread.running(self._thread(codec=True)) if self.runner.concurrent_codec else nullcontext()
+        )
+        with self._thread(codec=False), codec_thread:
             yield
 
     @contextmanager
@@ -85,88 +92,90 @@ class FrameWorker:
     def release(self, job: Job) -> None:
         progress = self._progress.pop(job, None)
         if progress is not None and progress.slot is not None:
-            self.slots.give_back(progress.slot, spoiled=job.error is not None)
+            self.prefix_cache.release(progress.slot, failed=job.error is not None)
 
     def step(self, jobs: list[Job]) -> bool:
         began, self._in_stages = time.perf_counter(), 0.0
-        jobs, needs = self._survey(jobs)
-        if background_turn := self._share.is_due(needs, time.monotonic()):
-            needs = scheduler.with_background_turn(needs)
-        if admissions := scheduler.choose_admissions(needs, len(self.slots.free), self.limits):
+        jobs, statuses = self._statuses(jobs)
+        if background_turn := self._share.is_due(statuses, time.monotonic()):
+            statuses = scheduler.with_background_turn(statuses)
+        if admissions := scheduler.choose_admissions(statuses, len(self.prefix_cache.free), self.limits):
             for index in admissions:
                 note_start(jobs[index])
-                with self._alone(jobs[index], "prompt"):
+                with self._isolated(jobs[index], "prompt"):
                     self._admit(jobs[index])
-            jobs, needs = self._survey(jobs, background_turn)
+            jobs, statuses = self._statuses(jobs, background_turn)
 
-        start, plan = time.perf_counter(), scheduler.choose_step(needs, self.limits)
+        start = time.perf_counter()
+        plan = scheduler.choose_step(statuses, self.limits)
         for index, count in plan.prefill.items():
             # A lone row takes the end of its prompt into its step, which saves one pass over the weights.
             if plan.rows != [index]:
-                with self._alone(jobs[index], "prefill"):
+                with self._isolated(jobs[index], "prefill"):
                     self._prefill(jobs[index], count)
         rows = [jobs[index] for index in plan.rows if not jobs[index].done]
         if rows:
             self.batch_size = len(rows)
             self._frame_or_isolate(rows)
 
-        jobs, needs = self._survey(jobs, background_turn)
+        jobs, statuses = self._statuses(jobs, background_turn)
         pace = median(self._step_times)
-        chunks = scheduler.choose_chunks(needs, self.limits, pace, min(self._silences, default=0))
+        chunks = scheduler.choose_chunks(statuses, self.limits, pace, min(self._silences, default=0))
         for index, count in chunks.items():
-            self._decode(jobs[index], count, scheduler.deadline(needs[index]), pace)
+            self._decode(jobs[index], count, scheduler.deadline(statuses[index]), pace)
         if rows and not plan.prefill:
             self._step_times.append(time.perf_counter() - start)
-        _charge("host", rows, time.perf_counter() - began - self._in_stages)
+        _add_stage_time("host", rows, time.perf_counter() - began - self._in_stages)
         if plan.prefill or rows or chunks:
             return True
-        in_hand = [progress.chunk for progress in self._progress.values() if progress.chunk]
-        wait(in_hand, timeout=0.02, return_when=FIRST_COMPLETED)
-        return bool(in_hand)
+        decoding = [progress.chunk for progress in self._progress.values() if progress.chunk]
+        wait(decoding, timeout=0.02, return_when=FIRST_COMPLETED)
+        return bool(decoding)
 
-    def _survey(self, jobs: list[Job], background_turn: bool = False) -> tuple[list[Job], list[scheduler.Need]]:
+    def _statuses(self, jobs: list[Job], background_turn: bool = False) -> tuple[list[Job], list[scheduler.JobStatus]]:
         for job in list(self._progress):
             self._collect(job)
-        now, jobs = time.monotonic(), [job for job in jobs if not job.done]
-        needs = [self._need(job, now) for job in jobs]
-        return jobs, scheduler.with_background_turn(needs) if background_turn else needs
+        now = time.monotonic()
+        jobs = [job for job in jobs if not job.done]
+        statuses = [self._status(job, now) for job in jobs]
+        return jobs, scheduler.with_background_turn(statuses) if background_turn else statuses
 
-    def _need(self, job: Job, now: float) -> scheduler.Need:
+    def _status(self, job: Job, now: float) -> scheduler.JobStatus:
         progress = self._progress.get(job)
         if progress is None:
-            return need_of(job, now, job.submitted)
-        return need_of(
+            return status_of(job, now, job.submitted)
+        return status_of(
             job,
             now,
             progress.advanced,
             admitted=True,
             generating=progress.slot is not None,
-            prompt=len(progress.utterance.pending) - 1,
+            prompt=len(progress.generation.pending) - 1,
             decoded=progress.decoded,
             undecoded=len(job.codes) - progress.decoded,
             decoding=progress.chunk is not None,
         )
 
     @contextmanager
-    def _alone(self, job: Job, stage: str) -> Iterator[None]:
+    def _isolated(self, job: Job, stage: str) -> Iterator[None]:
         """Work for one job, whose failure is that job's alone."""
         start = time.perf_counter()
         try:
             yield
         except Exception as error:
             fail(job, error)
-        self._spend(stage, [job], time.perf_counter() - start)
+        self._count_stage(stage, [job], time.perf_counter() - start)
 
-    def _spend(self, stage: str, jobs: Sequence[Job], seconds: float) -> None:
+    def _count_stage(self, stage: str, jobs: Sequence[Job], seconds: float) -> None:
         self._in_stages += seconds
-        _charge(stage, jobs, seconds)
+        _add_stage_time(stage, jobs, seconds)
 
     def _admit(self, job: Job) -> None:
-        self.runner.admitting()
-        utterance = self.family.begin(job.script)
-        slot = self.slots.take(utterance.pending)
-        utterance.pending = utterance.pending[self.slots.lengths[slot] :]
-        self._progress[job] = Progress(utterance, slot, advanced=job.submitted)
+        self.runner.wait_for_voices()
+        generation = self.family.begin(job.segment)
+        slot = self.prefix_cache.acquire(generation.pending)
+        generation.pending = generation.pending[self.prefix_cache.lengths[slot] :]
+        self._progress[job] = JobProgress(generation, slot, advanced=job.submitted)
 
     def _slot(self, job: Job) -> int:
         slot = self._progress[job].slot
@@ -174,11 +183,11 @@ class FrameWorker:
         return slot
 
     def _prefill(self, job: Job, count: int) -> None:
-        utterance, slot = self._progress[job].utterance, self._slot(job)
-        self.slots.reserve([slot], count)
-        self.runner.prefill(utterance.pending[:count], slot, self.slots.lengths[slot])
-        self.slots.lengths[slot] += count
-        utterance.pending = utterance.pending[count:]
+        generation, slot = self._progress[job].generation, self._slot(job)
+        self.prefix_cache.reserve([slot], count)
+        self.runner.prefill(generation.pending[:count], slot, self.prefix_cache.lengths[slot])
+        self.prefix_cache.lengths[slot] += count
+        generation.pending = generation.pending[count:]
 
     def _frame_or_isolate(self, rows: list[Job]) -> None:
         try:
@@ -192,26 +201,27 @@ class FrameWorker:
                 self._frame_or_isolate([job])
 
     def _frame(self, rows: list[Job]) -> None:
-        progress, slots = [self._progress[job] for job in rows], [self._slot(job) for job in rows]
-        x = torch.stack([p.utterance.pending for p in progress])
-        controls = [p.utterance.controls() for p in progress]
+        progress = [self._progress[job] for job in rows]
+        slots = [self._slot(job) for job in rows]
+        x = torch.stack([p.generation.pending for p in progress])
+        controls = [p.generation.controls() for p in progress]
         batch = Batch(
             slots=np.array(slots, np.int64),
-            starts=np.array([self.slots.lengths[slot] for slot in slots], np.int64),
-            settings=np.array([job.script.sampling.row() for job in rows], np.float32),
-            seeds=np.array([job.script.seed for job in rows], np.int64),
+            starts=np.array([self.prefix_cache.lengths[slot] for slot in slots], np.int64),
+            settings=np.array([job.segment.sampling.row() for job in rows], np.float32),
+            seeds=np.array([job.segment.seed for job in rows], np.int64),
             steps=np.array([p.steps for p in progress], np.int64),
             controls={name: np.stack([row[name] for row in controls]) for name in controls[0]},
         )
-        self.slots.reserve(slots, x.shape[1])
+        self.prefix_cache.reserve(slots, x.shape[1])
         outcome = self.runner.step(x, batch)
         for stage, seconds in outcome.stages.items():
-            self._spend(stage, rows, seconds)
-        results = zip(rows, slots, outcome.tokens, outcome.embeddings, outcome.broken, strict=True)
-        for job, slot, tokens, embedding, broken in results:
-            self.slots.lengths[slot] += x.shape[1]
+            self._count_stage(stage, rows, seconds)
+        results = zip(rows, slots, outcome.tokens, outcome.embeddings, outcome.not_finite, strict=True)
+        for job, slot, tokens, embedding, not_finite in results:
+            self.prefix_cache.lengths[slot] += x.shape[1]
             try:
-                if broken:
+                if not_finite:
                     raise SynthesisFailed(NOT_FINITE)
                 self._record(job, tokens, embedding)
             except Exception as error:
@@ -221,14 +231,14 @@ class FrameWorker:
         progress = self._progress[job]
         progress.steps += 1
         progress.advanced = time.monotonic()
-        if (codes := progress.utterance.advance(tokens, embedding)) is not None:
+        if (codes := progress.generation.advance(tokens, embedding)) is not None:
             job.codes.append(codes)
-        at_limit = progress.utterance.ran_out or len(job.codes) >= job.max_frames
-        job.hit_limit = at_limit and not progress.utterance.ended
-        if progress.utterance.ended or job.hit_limit:
+        at_limit = progress.generation.ran_out or len(job.codes) >= job.max_frames
+        job.hit_limit = at_limit and not progress.generation.ended
+        if progress.generation.ended or job.hit_limit:
             if job.keeps_voice:
-                job.kept_voice = progress.utterance.kept_voice()
-            self.slots.give_back(self._slot(job), spoiled=False)
+                job.kept_voice = progress.generation.kept_voice()
+            self.prefix_cache.release(self._slot(job), failed=False)
             progress.slot = None
 
     def _decode(self, job: Job, count: int, within: float, pace: float) -> None:
@@ -243,7 +253,7 @@ class FrameWorker:
             start = time.perf_counter()
             samples = self._run_codec(job, progress, codes.reshape(count, self.family.codebooks), last)
             seconds = time.perf_counter() - start
-            _charge("codec", [job], seconds)
+            _add_stage_time("codec", [job], seconds)
             if not np.isfinite(samples).all():
                 raise SynthesisFailed(NOT_FINITE)
             if len(samples):
@@ -252,18 +262,18 @@ class FrameWorker:
                 job.listener.prebuffer = scheduler.prebuffer(self.limits, pace, load)
                 job.deliver(samples)
 
-        progress.chunk = self._lane.submit(decode, start + within)
+        progress.chunk = self._codec_thread.submit(decode, start + within)
         self._in_stages += time.perf_counter() - start
         self._collect(job)
 
-    def _run_codec(self, job: Job, progress: Progress, codes: np.ndarray, last: bool) -> np.ndarray:
-        if progress.carry is None:
-            self.runner.admitting()
-            progress.carry = self.family.start_codec(job.script, progress.utterance)
-        progress.carry.last = last
+    def _run_codec(self, job: Job, progress: JobProgress, codes: np.ndarray, last: bool) -> np.ndarray:
+        if progress.state is None:
+            self.runner.wait_for_voices()
+            progress.state = self.family.start_codec(job.segment, progress.generation)
+        progress.state.last = last
         if job.listener.live or not last or not isinstance(self.family.codec, StepwiseCodec):
-            return self.runner.decode(codes, progress.carry)
-        progress.remaining = progress.remaining or self.runner.decode_stepwise(codes, progress.carry)
+            return self.runner.decode(codes, progress.state)
+        progress.remaining = progress.remaining or self.runner.decode_stepwise(codes, progress.state)
         if (samples := next(progress.remaining, None)) is None:
             progress.remaining = None
             return NOTHING
@@ -277,7 +287,7 @@ class FrameWorker:
         chunk, progress.chunk = progress.chunk, None
         if isinstance(error := chunk.exception(), Exception):
             fail(job, error)
-        elif progress.carry is not None and progress.carry.last and progress.remaining is None:
+        elif progress.state is not None and progress.state.last and progress.remaining is None:
             if job.sounded:
                 self._silences.append(job.trimmer.leading_silence // self.family.frame_samples)
             self.release(job)

@@ -13,7 +13,7 @@ import numpy as np
 from loguru import logger
 
 from ..audio.mixing import Trimmer
-from ..modeling.family import Script
+from ..modeling.family import SegmentInput
 from . import guard
 
 
@@ -91,7 +91,7 @@ class Listener:
 class Job:
     """One segment. The engine's thread writes its results; the listener reads them."""
 
-    script: Script
+    segment: SegmentInput
     listener: Listener
     max_frames: int
     capped: bool = False  # `max_frames` is the caller's own, so reaching it is a normal end
@@ -120,7 +120,7 @@ class Job:
 
     @property
     def may_retry(self) -> bool:
-        return not self.heard and self.retries < guard.RETRIES and self.script.sampling.temperature > 0
+        return not self.heard and self.retries < guard.RETRIES and self.segment.sampling.temperature > 0
 
     @property
     def readable(self) -> bool:
@@ -148,7 +148,7 @@ class Job:
                 logger.warning("A segment was {}{}", problem, "; trying another seed" if retry else "")
             if retry:
                 self.retries += 1
-                self.script = replace(self.script, seed=guard.derived_seed(self.script.seed, -self.retries))
+                self.segment = replace(self.segment, seed=guard.derived_seed(self.segment.seed, -self.retries))
                 self.chunks, self.codes, self.unread, self.hit_limit = deque(), [], 0, False
                 self.trimmer = Trimmer(self.listener.sample_rate)
             else:

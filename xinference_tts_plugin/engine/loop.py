@@ -13,7 +13,7 @@ from loguru import logger
 from ..errors import ModelLost, Overloaded, SpeechError, SynthesisFailed, breakdown, summary
 from ..utils.heap import return_freed_memory
 from .job import Job, Listener
-from .scheduler import Limits, Need
+from .scheduler import JobStatus, Limits
 
 MAX_UNREAD = 120.0  # seconds of audio that a job may be ahead of its reader
 MAX_SILENCE = 30.0  # seconds that a reader so far behind may go without reading, before the job is dropped
@@ -25,6 +25,10 @@ class Worker(Protocol):
     limits: Limits
     batch_size: int  # rows in the latest step that had any
 
+    @property
+    def backend(self) -> str:
+        """What runs the model, and any part of that which has failed."""
+
     def running(self) -> AbstractContextManager[None]:
         """Sets up the engine's thread."""
 
@@ -35,9 +39,9 @@ class Worker(Protocol):
         """Free what a finished or cancelled job holds."""
 
 
-def need_of(job: Job, now: float, advanced: float, **progress: Any) -> Need:
+def status_of(job: Job, now: float, advanced: float, **progress: Any) -> JobStatus:
     awaited, slack = job.listener.outlook(job, now)
-    return Need(awaited, slack, idle=now - advanced, **progress)
+    return JobStatus(awaited, slack, idle=now - advanced, **progress)
 
 
 def note_start(job: Job) -> None:
@@ -57,7 +61,7 @@ class Engine:
         self.limits, self.max_requests = worker.limits, max_requests
         self._jobs: list[Job] = []
         self._admitted: set[Listener] = set()
-        self._batch_size = worker.batch_size
+        self._batch_size, self.backend = worker.batch_size, worker.backend
         self._closed = False
         self._fault: str | None = None  # what stopped the thread, if it was not `close`
         self._wake = threading.Condition()
@@ -72,7 +76,7 @@ class Engine:
                 raise self._stopped()
             now = time.monotonic()
             busy = {job.listener for job in self._jobs}
-            # One that waits for its reader or its text costs no time. It gives up its place until its next segment.
+            # A request that only waits for its reader or its text is not counted until its next segment.
             self._admitted = {
                 other
                 for other in self._admitted
@@ -117,7 +121,7 @@ class Engine:
                     if not (jobs and worker.step(jobs)):
                         with self._wake:
                             self._wake.wait(0.02)  # every job waits for its reader
-                    self._batch_size = worker.batch_size
+                    self._batch_size, self.backend = worker.batch_size, worker.backend
         except Exception as error:
             # Loguru's own traceback would print the callers' text among its variables.
             logger.error("The engine has stopped\n{}", traceback.format_exc())

@@ -1,4 +1,4 @@
-"""Lends out the slots of the key/value cache, and saves a new prompt the work that an earlier one has done."""
+"""The prefix cache allocates the key/value cache's slots, and reuses what they hold for prompts that start alike."""
 
 from __future__ import annotations
 
@@ -14,25 +14,25 @@ def _shared_rows(a: np.ndarray, b: np.ndarray) -> int:
     return int(differs.argmax()) if differs.any() else count
 
 
-class Slots:
+class PrefixCache:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.free = set(range(runner.slots))
         self.lengths = [0] * runner.slots  # positions that each slot holds
-        self._prompts: dict[int, np.ndarray] = {}  # what a slot starts with, even after it is given back
+        self._prompts: dict[int, np.ndarray] = {}  # what a slot starts with, even after its release
 
-    def take(self, prompt: Tensor) -> int:
-        """A slot that already holds as much of `prompt` as any does: a voice's prefix, whatever the family."""
+    def acquire(self, prompt: Tensor) -> int:
+        """A free slot that holds the longest cached prefix of `prompt`, such as a voice's."""
         slot, length = min(self.free), 0
-        if self.runner.invariant:
+        if self.runner.batch_invariant:
             rows = prompt.numpy()
-            shared = {s: _shared_rows(rows[:-1], held[: self.lengths[s]]) for s, held in self._prompts.items()}
+            shared = {s: _shared_rows(rows[:-1], stored[: self.lengths[s]]) for s, stored in self._prompts.items()}
             source = max(shared, key=lambda s: (shared[s], s in self.free), default=slot)
             if length := shared.get(source, 0):
                 if source in self.free:
                     slot = source
                 else:
-                    self.runner.cache.copy(source, slot, length)
+                    self.runner.copy_slot(source, slot, length)
             self._prompts[slot] = rows
         self.free.remove(slot)
         self.lengths[slot] = length
@@ -42,8 +42,8 @@ class Slots:
         """Make room for `steps` more positions in each of `slots`."""
         self.runner.reserve(max(self.lengths[slot] for slot in slots) + steps, self.lengths)
 
-    def give_back(self, slot: int, *, spoiled: bool) -> None:
+    def release(self, slot: int, *, failed: bool) -> None:
         self.free.add(slot)
-        if spoiled:
-            self.runner.cache.clear(slot)
+        if failed:
+            self.runner.clear_slot(slot)
             self.lengths[slot] = 0

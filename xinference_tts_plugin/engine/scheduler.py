@@ -1,4 +1,4 @@
-"""Who is served next, from what each job needs. It touches no tensor and reads no clock."""
+"""The scheduler chooses what to run next, from each job's status. It touches no tensor and reads no clock."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ class Limits:
     prefill: int = 1  # prompt positions between two steps, while somebody is listening
     frame_seconds: float = 1.0
     look_ahead: int = 0
-    overlaps: bool = False  # the codec runs beside the frames, and so delays no step
+    concurrent_codec: bool = False  # the codec runs beside the frames, and so delays no step
     codec_block: int = 1  # frames whose audio a stream's codec gives at once
 
 
 @dataclass(frozen=True)
-class Need:
-    """A job as the policy sees it."""
+class JobStatus:
+    """A job as the scheduler sees it."""
 
     awaited: bool  # somebody's playback is waiting on it
     slack: float | None  # seconds until that playback runs dry; None before it has started
@@ -70,10 +70,10 @@ class BackgroundShare:
         self._waiting_since: float | None = None
         self._turn_ends: float | None = None
 
-    def is_due(self, needs: Sequence[Need], now: float) -> bool:
+    def is_due(self, statuses: Sequence[JobStatus], now: float) -> bool:
         """Call it once, at the start of each step."""
-        background = [need for need in needs if not need.awaited]
-        if len(background) in (0, len(needs)):
+        background = [status for status in statuses if not status.awaited]
+        if len(background) in (0, len(statuses)):
             self._waiting_since = self._turn_ends = None
             return False
         if self._turn_ends is not None and now < self._turn_ends:
@@ -81,83 +81,83 @@ class BackgroundShare:
         if self._waiting_since is None or self._turn_ends is not None:
             self._waiting_since, self._turn_ends = now, None
         # A first audio puts the turn off, but not for ever.
-        patience = 2 * PATIENCE if any(need.unheard for need in needs) else PATIENCE
-        if now - self._waiting_since <= patience or not any(need.idle > PATIENCE for need in background):
+        patience = 2 * PATIENCE if any(status.unheard for status in statuses) else PATIENCE
+        if now - self._waiting_since <= patience or not any(status.idle > PATIENCE for status in background):
             return False
-        if any(need.admitted for need in background):  # until then, the turn is a claim on the next free slot
+        if any(status.admitted for status in background):  # until then, the turn is a claim on the next free slot
             self._turn_ends = now + BACKGROUND_TURN
         return True
 
 
 @dataclass
 class Plan:
-    """Work for one step, by index into the needs, most urgent first."""
+    """Work for one step, by index into the statuses, most urgent first."""
 
     prefill: dict[int, int] = field(default_factory=dict)  # how many positions
     rows: list[int] = field(default_factory=list)
 
 
-def with_background_turn(needs: Sequence[Need]) -> list[Need]:
-    return [replace(need, background_turn=True) for need in needs]
+def with_background_turn(statuses: Sequence[JobStatus]) -> list[JobStatus]:
+    return [replace(status, background_turn=True) for status in statuses]
 
 
-def ranked(needs: Sequence[Need]) -> list[int]:
+def ranked(statuses: Sequence[JobStatus]) -> list[int]:
     def key(index: int) -> tuple[Urgency, float]:
-        need = needs[index]
-        by_deadline = need.urgency in (Urgency.RUNNING_DRY, Urgency.PLAYING)
-        return need.urgency, (need.slack or 0.0) if by_deadline else -need.idle
+        status = statuses[index]
+        by_deadline = status.urgency in (Urgency.RUNNING_DRY, Urgency.PLAYING)
+        return status.urgency, (status.slack or 0.0) if by_deadline else -status.idle
 
-    return sorted(range(len(needs)), key=key)
+    return sorted(range(len(statuses)), key=key)
 
 
-def deadline(need: Need) -> float:
+def deadline(status: JobStatus) -> float:
     """Seconds in which its next chunk is wanted."""
-    return (need.slack or 0.0) if need.awaited else PATIENCE
+    return (status.slack or 0.0) if status.awaited else PATIENCE
 
 
-def _pressed(needs: Sequence[Need]) -> bool:
+def _pressed(statuses: Sequence[JobStatus]) -> bool:
     """Whether a listener would notice time that is spent on background work."""
-    return any(need.awaited and (need.slack or 0.0) < LOW_SLACK for need in needs)
+    return any(status.awaited and (status.slack or 0.0) < LOW_SLACK for status in statuses)
 
 
-def choose_admissions(needs: Sequence[Need], free_slots: int, limits: Limits) -> list[int]:
+def choose_admissions(statuses: Sequence[JobStatus], free_slots: int, limits: Limits) -> list[int]:
     """Jobs to give a slot. Background work takes no more than a batch can use, which leaves room for streams."""
-    pressed, admitted = _pressed(needs), list[int]()
-    background = sum(need.admitted and need.generating and not need.awaited for need in needs)
-    for index in ranked(needs):
-        need, free = needs[index], free_slots - len(admitted)
-        if need.admitted or not free:
+    pressed, admitted = _pressed(statuses), list[int]()
+    background = sum(status.admitted and status.generating and not status.awaited for status in statuses)
+    for index in ranked(statuses):
+        status, free = statuses[index], free_slots - len(admitted)
+        if status.admitted or not free:
             continue
-        if not need.awaited:
+        if not status.awaited:
             has_spare_row = limits.slots - free < limits.rows and not pressed
-            if not has_spare_row and not (need.urgency is Urgency.STARVED and background < limits.rows):
+            if not has_spare_row and not (status.urgency is Urgency.STARVED and background < limits.rows):
                 continue
             background += 1
         admitted.append(index)
     return admitted
 
 
-def choose_step(needs: Sequence[Need], limits: Limits) -> Plan:
-    pressed, plan = _pressed(needs), Plan()
-    playing = any(need.awaited and need.slack is not None for need in needs)
+def choose_step(statuses: Sequence[JobStatus], limits: Limits) -> Plan:
+    pressed, plan = _pressed(statuses), Plan()
+    playing = any(status.awaited and status.slack is not None for status in statuses)
     budget = limits.prefill if playing else 8 * limits.prefill
     # The first rows of a batch cost little more than one does; the last ones would slow a pressed stream.
     shared_rows = max(1, limits.rows // 2)
     # Leading silence takes several steps, so on a CPU even those first rows would hold a first audio up.
-    if not limits.overlaps and any(need.unheard for need in needs):
+    if not limits.concurrent_codec and any(status.unheard for status in statuses):
         shared_rows = 0
-    for index in ranked(needs):
-        need = needs[index]
-        if not (need.admitted and need.generating):
+    for index in ranked(statuses):
+        status = statuses[index]
+        if not (status.admitted and status.generating):
             continue
-        yields = pressed and need.urgency is Urgency.BACKGROUND
-        if need.prompt:
+        yields = pressed and status.urgency is Urgency.BACKGROUND
+        if status.prompt:
             if yields or not budget:
                 continue
-            plan.prefill[index] = fed = min(need.prompt, budget)
+            plan.prefill[index] = fed = min(status.prompt, budget)
             # A request's first audio does not wait for all the prompts behind it.
-            budget = min(budget - fed, limits.prefill) if need.awaited else budget - fed
-            if fed < need.prompt:
+            budget = min(budget - fed, limits.prefill) if status.awaited else budget - fed
+            if fed < status.prompt:
                 continue
         if len(plan.rows) < (shared_rows if yields else limits.rows):
             plan.rows.append(index)
@@ -169,23 +169,23 @@ def _whole_frames(frames: float) -> int:
     return 1 << max(1, round(frames)).bit_length() - 1
 
 
-def chunk_frames(need: Need, limits: Limits, pace: float, silence: int = 0) -> int:
+def chunk_frames(status: JobStatus, limits: Limits, pace: float, silence: int = 0) -> int:
     """How many frames to decode at once: one at first, then as many as can be made in half the listener's slack.
 
     `pace` is how long a step has been taking, and `silence` how many silent frames a segment is expected to start with.
     """
-    look_ahead = 0 if need.decoded else limits.look_ahead
+    look_ahead = 0 if status.decoded else limits.look_ahead
     longest = LONGEST_CHUNK / limits.frame_seconds
-    if not need.awaited:
+    if not status.awaited:
         return _whole_frames(longest) + look_ahead
-    behind = need.decoded and not need.unheard and pace > limits.frame_seconds
+    behind = status.decoded and not status.unheard and pace > limits.frame_seconds
     shortest = (STUTTER_CHUNK if behind else SHORTEST_CHUNK) / limits.frame_seconds
     # A codec that has fallen behind the frames catches up in chunks that are long, and so cheap.
-    backlog = need.undecoded if limits.overlaps and need.decoded else 0
-    frames = _whole_frames(min(max((need.slack or 0.0) / 2 / pace, shortest, backlog), longest))
+    backlog = status.undecoded if limits.concurrent_codec and status.decoded else 0
+    frames = _whole_frames(min(max((status.slack or 0.0) / 2 / pace, shortest, backlog), longest))
     # Silence is not sent, so it can share one call of the codec with the first sound.
-    silence_left = silence - max(0, need.decoded - limits.look_ahead)
-    if need.unheard and silence_left > 0 and not limits.overlaps:
+    silence_left = silence - max(0, status.decoded - limits.look_ahead)
+    if status.unheard and silence_left > 0 and not limits.concurrent_codec:
         frames += min(silence_left, round(SILENT_CHUNK / limits.frame_seconds))
     return frames + look_ahead
 
@@ -200,19 +200,19 @@ def prebuffer(limits: Limits, pace: float, codec_load: float) -> float:
     return 0.0 if load > 1 else frames * limits.frame_seconds * min(1.0, 2 * load)
 
 
-def choose_chunks(needs: Sequence[Need], limits: Limits, pace: float, silence: int = 0) -> dict[int, int]:
+def choose_chunks(statuses: Sequence[JobStatus], limits: Limits, pace: float, silence: int = 0) -> dict[int, int]:
     """Frames to decode now. An ended job may get 0, which lets the decoder give up what it held back."""
-    pressed, chunks = _pressed(needs), dict[int, int]()
+    pressed, chunks = _pressed(statuses), dict[int, int]()
     # Background chunks in this step. A stream that arrives waits for those that take turns with the frames.
-    spare = len(needs) if limits.overlaps and not any(need.awaited for need in needs) else 1
-    for index in ranked(needs):
-        need = needs[index]
-        size = chunk_frames(need, limits, pace, silence)
-        if not need.admitted or need.decoding or (need.generating and need.undecoded < size):
+    spare = len(statuses) if limits.concurrent_codec and not any(status.awaited for status in statuses) else 1
+    for index in ranked(statuses):
+        status = statuses[index]
+        size = chunk_frames(status, limits, pace, silence)
+        if not status.admitted or status.decoding or (status.generating and status.undecoded < size):
             continue
-        if not need.awaited:
-            if not spare or (pressed and need.urgency is Urgency.BACKGROUND):
+        if not status.awaited:
+            if not spare or (pressed and status.urgency is Urgency.BACKGROUND):
                 continue
             spare -= 1
-        chunks[index] = min(need.undecoded, size)
+        chunks[index] = min(status.undecoded, size)
     return chunks

@@ -8,12 +8,13 @@ from contextlib import AbstractContextManager, nullcontext
 from ..modeling.family import SegmentFamily
 from . import scheduler
 from .job import Job
-from .loop import fail, need_of, note_start
+from .loop import fail, note_start, status_of
 
 
 class SegmentWorker:
     limits = scheduler.Limits()
     batch_size = 1
+    backend = "onnxruntime"
 
     def __init__(self, family: SegmentFamily) -> None:
         self.family = family
@@ -27,13 +28,13 @@ class SegmentWorker:
 
     def step(self, jobs: list[Job]) -> bool:
         start = time.monotonic()
-        needs = [need_of(job, start, job.submitted, admitted=True) for job in jobs]
-        if self._share.is_due(needs, start):
-            needs = scheduler.with_background_turn(needs)
-        job = jobs[scheduler.ranked(needs)[0]]
+        statuses = [status_of(job, start, job.submitted, admitted=True) for job in jobs]
+        if self._share.is_due(statuses, start):
+            statuses = scheduler.with_background_turn(statuses)
+        job = jobs[scheduler.ranked(statuses)[0]]
         note_start(job)
         try:
-            samples = self.family.speak(job.script)
+            samples = self.family.speak(job.segment)
         except Exception as error:
             fail(job, error)
             return True

@@ -1,7 +1,7 @@
 """Checked reading of a checkpoint's config files.
 
-No tensor's shape vouches for a dilation, a window or a rate, and loops run before tensors are missed. So every number
-has a bound, far above any real model's, and a config cannot ask for more memory or time than its weights justify.
+Modules are built before any tensor is checked, and no tensor confirms a dilation, a window or a rate. So every number
+has a bound, far above any real model's, which stops a config from asking for unlimited memory or time.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ class ConfigFile(Section):
             return cls.model_validate(read_yaml(path) if path.suffix == ".yaml" else read_json(path))
 
 
-class Stack(Section):
+class StackConfig(Section):
     """A transformer's sizes, under the names that Hugging Face's configs give them."""
 
     hidden_size: Size
@@ -77,7 +77,7 @@ class Stack(Section):
         )
 
 
-class Qwen2Config(Stack, ConfigFile):
+class Qwen2Config(StackConfig, ConfigFile):
     rms_norm_eps: Share
     vocab_size: Size
     tie_word_embeddings: bool = True

@@ -1,4 +1,4 @@
-"""The small transformer that writes a frame's further codes, one in each pass."""
+"""The small transformer that predicts a frame's further codes, one codebook after another."""
 
 from __future__ import annotations
 
@@ -8,43 +8,56 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..checkpoints.weights import frozen
-from .sampler import Draw, Nucleus, Sampler
-from .transformer import Run, Transformer
+from .layers import Embeddings
+from .sampler import Sampler, SamplingBatch
+from .transformer import Transformer, TransformerConfig
 
 
-class Written(NamedTuple):
+class DepthOutput(NamedTuple):
     codes: Tensor  # [rows, count]
     logits: Iterable[Tensor]  # for each code, [rows, ids]
 
 
-class CodeWriter(nn.Module):
-    """Each code has a head and a table of its own, or all share one. `first` is the first one's number in the noise."""
+class DepthDecoder(nn.Module):
+    """Predicts `count` codes. Each has its own head and embedding table, or all share one if `shared`.
+
+    `inputs` is the width of what it reads. `first` is the first code's number in the sampler's noise.
+    """
 
     def __init__(
-        self,
-        transformer: Transformer,
-        heads: Iterable[nn.Linear],
-        tables: Tensor,  # [count or 1, ids, width]
-        nucleus: Nucleus,
-        *,
-        first: int,
-        count: int,
-        narrow: nn.Linear | None = None,  # from the tables' width to the transformer's
+        self, c: TransformerConfig, sampler: Sampler, *, inputs: int, ids: int, first: int, count: int, shared: bool
     ) -> None:
         super().__init__()
-        self.transformer, self.tables = transformer, frozen(tables)
-        self.heads: Any = nn.ModuleList(heads)
-        self.sampler, self.narrow, self.first, self.count = Sampler(nucleus), narrow, first, count
+        self.sampler, self.first, self.count = sampler, first, count
+        tables = range(1 if shared else count)
+        self.embeddings: Any = Embeddings(nn.Embedding(ids, inputs) for _ in tables)
+        self.projection = nn.Identity() if inputs == c.width else nn.Linear(inputs, c.width)
+        self.transformer = Transformer(c)
+        self.heads: Any = nn.ModuleList(nn.Linear(c.width, ids, bias=False) for _ in tables)
 
-    def forward(self, x: Tensor, draw: Draw, seen: Tensor | None = None, given: Tensor | None = None) -> Written:
-        """Go on from x [rows, steps, width]. `seen` is [rows, count, ids]. Codes that are `given` are not drawn."""
-        run, codes, logits = Run(self.transformer, len(x), x.shape[1] + self.count - 1), [], []
+    def forward(self, prefix: Tensor, codes: Tensor) -> Tensor:
+        """The logits [rows, count, ids] of `codes` [rows, count], which follow `prefix` [rows, steps, inputs]."""
+        tables = len(self.heads)
+        earlier = [self.embeddings[k % tables](codes[:, k, None]) for k in range(self.count - 1)]
+        hidden = self.transformer(self.projection(torch.cat([prefix, *earlier], dim=1)))[:, -self.count :]
+        return torch.stack([self.heads[k % tables](hidden[:, k]) for k in range(self.count)], dim=1)
+
+    def generate(
+        self, x: Tensor, sampling: SamplingBatch, seen: Tensor | None = None, forced: Tensor | None = None
+    ) -> DepthOutput:
+        """Sample the codes that follow the prefix x. `seen` is [rows, count, ids]. `forced` replaces the samples.
+
+        It needs the pass `stack_embeddings`.
+        """
+        cache = self.transformer.new_cache(len(x), x.shape[1] + self.count - 1)
+        slots, start = torch.arange(len(x), device=x.device), 0
+        codes, logits = [], []
         for k in range(self.count):
-            hidden = run(x if self.narrow is None else self.narrow(x))[:, -1]
+            hidden = self.transformer(self.projection(x), cache, slots, torch.full_like(slots, start))[:, -1]
+            start += x.shape[1]
             logits.append(self.heads[k % len(self.heads)](hidden))
-            drawn = self.sampler(logits[k], draw, self.first + k, seen=None if seen is None else seen[:, k])
-            codes.append(drawn if given is None else given[:, k])
+            sampled = self.sampler(logits[k], sampling, self.first + k, seen=None if seen is None else seen[:, k])
+            codes.append(sampled if forced is None else forced[:, k])
             if k + 1 < self.count:
-                x = self.tables[k % len(self.tables)][codes[k][:, None]]
-        return Written(torch.stack(codes, dim=1), logits)
+                x = self.embeddings.weight[k % len(self.heads)][codes[k][:, None]]
+        return DepthOutput(torch.stack(codes, dim=1), logits)

@@ -1,26 +1,31 @@
-"""What a family of models gives the rest of the plugin.
+"""The protocol between a family of models and the rest of the plugin.
 
-Modules hold weights and requests hold state: a family never changes after it has loaded, and all that
-a segment in progress knows lives in its `Utterance`, its `Carry` and its slot of the key/value cache.
+Modules hold weights and requests hold state. A family never changes while it serves: all that a segment in progress
+knows is in its `Generation`, its `StreamState` and its slot of the key/value cache.
 """
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from .encoders import OnFirstUse
-from .sampler import Draw, Sampling
-from .streaming import Carry
+from ..checkpoints.checkpoint import Checkpoint, without_weights
+from . import passes
+from .depth_decoder import DepthDecoder
+from .sampler import Sampler, Sampling, SamplingBatch
+from .streaming import StreamState
 from .transformer import Transformer
+
+M = TypeVar("M", bound=nn.Module)
 
 
 class Options(BaseModel):
@@ -34,7 +39,7 @@ class Options(BaseModel):
         return given
 
     def segment_bytes(self) -> int | None:
-        """The length of segment that the caller asked for, in place of `Traits.segment_bytes`."""
+        """The length of segment that the caller asked for, in place of `Capabilities.segment_bytes`."""
         return None
 
     def chooses_voice(self) -> bool:
@@ -43,17 +48,19 @@ class Options(BaseModel):
 
 
 @dataclass(frozen=True)
-class Traits:
+class Capabilities:
     """What a loaded checkpoint can do. Requests are checked against this before a family sees them."""
 
     sample_rate: int
     languages: tuple[str, ...]  # ISO 639-1
     sampling: Sampling  # the defaults
+    sampling_options: tuple[str, ...] = ("temperature", "top_k", "top_p", "repetition_penalty", "max_new_tokens")
+    max_new_tokens: int = 0  # the most that a request may ask for
     presets: tuple[str, ...] = ()  # named speakers, the default one first
     clones: bool = False
     needs_voice: bool = False  # it cannot speak without a preset or a clip
     instructs: bool = False
-    drifts: bool = False  # it makes its speaker up afresh in each segment, and cannot keep one
+    designs: bool = False  # it invents a speaker from a description, anew in each segment
     options: type[Options] = Options
     tags: tuple[str, ...] = ()  # spellings in a text that the model performs, such as "[breath]"
     segment_bytes: int = 300  # the length of text, in UTF-8, that it reads comfortably in one go
@@ -70,23 +77,30 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Script:
+class SegmentInput:
     """One segment to speak, with everything that decides how it sounds."""
 
     text: str
-    voice: Any  # from the family's `prepare_voice` or `Utterance.kept_voice`; None when the caller gave none
-    language: str | None  # one of `Traits.languages`; None leaves it to the model
+    voice: Any  # from the family's `prepare_voice` or `Generation.kept_voice`; None when the caller gave none
+    language: str | None  # one of `Capabilities.languages`; None leaves it to the model
     instruct: str | None
-    options: Any  # an instance of `Traits.options`
+    options: Any  # an instance of `Capabilities.options`
     sampling: Sampling
     seed: int
     live: bool  # somebody listens while it is being made
 
 
 class Family(ABC):
-    """A loaded checkpoint. Its constructor takes the folder, and fails with `CheckpointError`."""
+    """An architecture. Its constructor takes a checkpoint's folder, and raises `CheckpointError` if that is bad."""
 
-    traits: Traits
+    capabilities: Capabilities
+    codebooks = 0  # codes in a frame
+    supports_backends = False  # otherwise it runs on the CPU, as stored
+
+    @classmethod
+    def open(cls, folder: Path, **arguments: Any) -> Self:
+        """The family with its weights."""
+        return cls(folder, **arguments)  # type: ignore[call-arg]
 
     @staticmethod
     @abstractmethod
@@ -97,30 +111,27 @@ class Family(ABC):
     def prepare_voice(self, source: str | Clip) -> Any:
         """Turn a preset's name or a recording into a value that can be cached. Runs beside the engine's thread."""
 
-    def invents_voice(self, script: Script) -> bool:
-        """Whether the model makes up a speaker here, whom later segments take from `Utterance.kept_voice`."""
+    def invents_voice(self, segment: SegmentInput) -> bool:
+        """Whether the model invents a speaker here, which later segments take from `Generation.kept_voice`."""
         return False
 
     def shortest_segment(self, voice: Any) -> int:
-        """UTF-8 bytes of text below which it speaks badly in this voice. A shorter sentence takes in the next."""
+        """UTF-8 bytes of text below which it speaks badly in this voice. A shorter sentence is joined to the next."""
         return 0
 
-    def release_encoders(self) -> None:
-        """Let go of each attribute that is an `OnFirstUse`. The next clip loads it again."""
-        for part in vars(self).values():
-            if isinstance(part, OnFirstUse):
-                part.release()
+    def release_encoders(self) -> None:  # noqa: B027
+        """Free the networks that turn a clip into a voice. The next clip loads them again."""
 
 
 class SegmentFamily(Family):
     """A model with no frame loop, which turns a whole segment into samples."""
 
     @abstractmethod
-    def speak(self, script: Script) -> np.ndarray: ...
+    def speak(self, segment: SegmentInput) -> np.ndarray: ...
 
 
-class Utterance(ABC):
-    """One segment on its way through a `FrameModel`."""
+class Generation(ABC):
+    """The host's side of generating one segment with a `FrameModel`."""
 
     pending: Tensor  # [steps, width]: inputs that the backbone has yet to see, at first the whole prompt
     ended: bool = False
@@ -140,12 +151,18 @@ class Utterance(ABC):
 
 
 class FrameModel(nn.Module, ABC):
-    """The autoregressive part. A backend may quantise every `Transformer`, `CodeWriter` and `nn.Linear` in it."""
+    """The language model. `forward` gives the logits of whole sequences, with no cache, and is differentiable.
+
+    `frame` is one step of generation, and needs the family's inference passes. A backend may quantise every
+    `Transformer`, `DepthDecoder` and `nn.Linear` in it.
+    """
 
     backbone: Transformer
+    sampler: Sampler  # of a frame's first token
+    depth_decoder: DepthDecoder  # if a frame has several codes
 
     @abstractmethod
-    def frame(self, hidden: Tensor, draw: Draw, controls: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def frame(self, hidden: Tensor, sampling: SamplingBatch, controls: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         """From the backbone's output [rows, width], choose tokens [rows, n] and embed them [rows, width].
 
         Shapes are fixed and no value is read on the host, so that the step can be captured as a graph.
@@ -155,13 +172,15 @@ class FrameModel(nn.Module, ABC):
 class Codec(nn.Module, ABC):
     """Stays float32. A backend may swap every `Transformer`, `Conv` and `PrefixAttention` in it."""
 
-    steady: bool = True  # its carry soon stops changing shape and it never syncs, so its chunks can be captured
+    capturable = True  # its state soon stops changing shape and it never syncs, so a chunk can be a CUDA graph
+    int8_safe: str | None = None  # a pattern for the names of linear layers that a backend may quantise
+    int8_sensitive: str | None = None  # of those to quantise only where float32 would cost much speed
 
     @abstractmethod
-    def forward(self, codes: Tensor, carry: Carry) -> Tensor:
+    def forward(self, codes: Tensor, state: StreamState) -> Tensor:
         """From the next codes [frames, codebooks], possibly none, the samples that are final by now.
 
-        After `carry.last` that is all of them. How the codes are cut into chunks does not change the samples,
+        After `state.last` that is all of them. How the codes are cut into chunks does not change the samples,
         unless the codec looks less far ahead for a live stream.
         """
 
@@ -170,33 +189,79 @@ class StepwiseCodec(Codec):
     """A codec that decodes a whole file's segment all at its end. The engine serves listeners between its steps."""
 
     @abstractmethod
-    def steps(self, codes: Tensor, carry: Carry) -> Iterator[Tensor]:
+    def steps(self, codes: Tensor, state: StreamState) -> Iterator[Tensor]:
         """The samples of `forward` in pieces, each after a short stretch of work. A piece may be empty."""
 
-    def forward(self, codes: Tensor, carry: Carry) -> Tensor:
-        return torch.cat(list(self.steps(codes, carry)))
+    def forward(self, codes: Tensor, state: StreamState) -> Tensor:
+        return torch.cat(list(self.steps(codes, state)))
 
 
-class FrameFamily(Family):
-    """A model that writes frames of codes, and a codec that turns them into samples."""
+class FrameFamily(Family, nn.Module):
+    """A language model that generates frames of codes, and a codec that turns them into samples.
 
+    The constructor reads only configs and tokenizers. `open` also loads the weights, after which the family can be
+    trained and saved. `optimize` then prepares it for generation, and cannot be undone.
+    """
+
+    supports_backends = True
+
+    checkpoint: Checkpoint
     model: FrameModel
     codec: Codec
-    tolerant: nn.Module | None = None  # a part of the codec whose linear layers a backend may quantise too
-    sensitive: nn.Module | None = None  # another, to be quantised only where float32 would cost much speed
-    codebooks: int
     frame_samples: int
-    max_frames: int  # the most that `max_new_tokens` may be
     look_ahead: int = 0  # frames that the codec must see beyond a frame before it gives its samples
     codec_block: int = 1  # frames whose samples the codec gives at once in a stream
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.optimized = False
+        self._encoders: dict[nn.Module, Any] = {}
+
+    @classmethod
+    def open(cls, folder: Path, **arguments: Any) -> Self:
+        """Every child but the model and the codec is a clip encoder. It is checked now, and read by `loaded`."""
+        with without_weights():
+            family = super().open(folder, **arguments)
+        family.checkpoint.load(family, check_only=dict(family.named_children()).keys() - {"model", "codec"})
+        return family
+
+    def save(self, folder: Path) -> None:
+        """Write a new folder in the layout of the one that was opened."""
+        if self.optimized:
+            raise ValueError("A family cannot be saved after its inference passes. Open it again.")
+        self.checkpoint.save(self, folder)
+
+    def optimize(self) -> Self:
+        """Apply the inference passes. A family extends this with its own."""
+        self.optimized = True
+        self.eval().requires_grad_(False)
+        for apply in passes.SHARED:
+            apply(self.model)
+            apply(self.codec)
+        return self
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def loaded(self, encoder: M) -> M:
+        """A float32 copy of a clip encoder, with its weights. Encoders are large, so they are read on first use."""
+        if (ready := self._encoders.get(encoder)) is None:
+            ready = copy.deepcopy(encoder)
+            self.checkpoint.load_part(ready, next(name for name, child in self.named_children() if child is encoder))
+            self._encoders[encoder] = ready.to(self.device, torch.float32).eval().requires_grad_(False)
+        return ready
+
+    def release_encoders(self) -> None:
+        self._encoders.clear()
 
     def limit_codec_cache(self, size: float) -> None:
         """Tells a codec that caches its earlier results how many bytes the device has left for them."""
 
     @abstractmethod
-    def begin(self, script: Script) -> Utterance:
+    def begin(self, segment: SegmentInput) -> Generation:
         """Build the prompt. The user's text never becomes a control token."""
 
-    def start_codec(self, script: Script, utterance: Utterance) -> Carry:
+    def start_codec(self, segment: SegmentInput, generation: Generation) -> StreamState:
         """The codec's state before a segment's first chunk. Asked for when that chunk's frames exist."""
-        return Carry()
+        return StreamState()

@@ -76,9 +76,9 @@ class KVCache:
     def visible(self, positions: Tensor, window: int | None) -> Tensor:
         """Which entries [rows, steps, span] each of `positions` [rows, steps] attends to."""
         newest = positions[:, -1:]
-        held = newest - (newest - torch.arange(self.span, device=positions.device)) % self.capacity
-        age = positions[:, :, None] - held[:, None]
-        return (held[:, None] >= 0) & (age >= 0) & (age < (window or self.capacity))
+        stored = newest - (newest - torch.arange(self.span, device=positions.device)) % self.capacity
+        age = positions[:, :, None] - stored[:, None]
+        return (stored[:, None] >= 0) & (age >= 0) & (age < (window or self.capacity))
 
     def update(self, layer: int, slots: Tensor, positions: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         """Store k and v [rows, steps, kv_heads, head_dim]; return the slots' [rows, kv_heads, span, head_dim]."""

@@ -24,11 +24,11 @@ class Sampling:
     repetition_penalty: float = 1.0
 
     def row(self) -> tuple[float, float, float, float]:
-        """These settings as a row of `Draw.settings`."""
+        """These settings as a row of `SamplingBatch.settings`."""
         return self.temperature, self.top_k, self.top_p, self.repetition_penalty
 
 
-class Nucleus(IntEnum):
+class TopPMode(IntEnum):
     """Whose probabilities top-p adds up. Each family was tuned with one of these."""
 
     AFTER_TOP_K = 0  # tempered, renormalised over the top k; the id that crosses p stays
@@ -36,13 +36,13 @@ class Nucleus(IntEnum):
     UNTEMPERED = 2  # before the temperature, over all ids; the id that crosses p goes
 
 
-class Draw(NamedTuple):
+class SamplingBatch(NamedTuple):
     """One step's sampling inputs for a batch of rows."""
 
     settings: Tensor  # [rows, 4] float32, each a `Sampling.row()`
     seeds: Tensor  # [rows] int64
     steps: Tensor  # [rows] int64: how many steps each row has taken
-    broken: Tensor  # [rows] bool, set by the sampler where logits are not finite
+    not_finite: Tensor  # [rows] bool, set by the sampler where logits are not finite
 
 
 def _mix(x: Tensor) -> Tensor:
@@ -51,22 +51,22 @@ def _mix(x: Tensor) -> Tensor:
     return x
 
 
-def gumbel_noise(draw: Draw, codebook: int, ids: Tensor) -> Tensor:
+def gumbel_noise(sampling: SamplingBatch, codebook: int, ids: Tensor) -> Tensor:
     """Noise for `ids` [rows, n], by hashing: there is no generator whose state the rows could share."""
-    key = _mix(_mix(draw.seeds + GOLDEN) + (draw.steps * 256 + codebook) * GOLDEN)
+    key = _mix(_mix(sampling.seeds + GOLDEN) + (sampling.steps * 256 + codebook) * GOLDEN)
     bits = (_mix(key[:, None] + ids * GOLDEN) >> (64 - NOISE_BITS)) & (2**NOISE_BITS - 1)
     return -torch.log(-torch.log((bits.float() + 0.5) / 2**NOISE_BITS))
 
 
 class Sampler(nn.Module):
-    def __init__(self, nucleus: Nucleus) -> None:
+    def __init__(self, top_p_mode: TopPMode) -> None:
         super().__init__()
-        self.nucleus = nucleus
+        self.top_p_mode = top_p_mode
 
     def forward(
         self,
         logits: Tensor,
-        draw: Draw,
+        sampling: SamplingBatch,
         codebook: int,
         *,
         seen: Tensor | None = None,
@@ -79,8 +79,8 @@ class Sampler(nn.Module):
         more draw, from all the other ids, is final. A greedy choice is never rejected.
         """
         logits = logits.float()
-        draw.broken.logical_or_(~logits.isfinite().all(-1))
-        temperature, top_k, top_p, penalty = draw.settings[:, :, None].unbind(1)
+        sampling.not_finite.logical_or_(~logits.isfinite().all(-1))
+        temperature, top_k, top_p, penalty = sampling.settings[:, :, None].unbind(1)
         if seen is not None:
             logits = torch.where(seen, torch.where(logits < 0, logits * penalty, logits / penalty), logits)
         if banned is not None:
@@ -93,19 +93,19 @@ class Sampler(nn.Module):
         kept = kept & ((top_p >= 1) | self._in_nucleus(ranked, tempered, kept, top_p))
         kept = (kept & (temperature > 0)) | (rank == 0)
 
-        race = (tempered + gumbel_noise(draw, codebook, ids)).masked_fill(~kept, -torch.inf)
+        race = (tempered + gumbel_noise(sampling, codebook, ids)).masked_fill(~kept, -torch.inf)
         winner = race.argmax(-1, keepdim=True)
         if repeated is not None:
-            rest = (tempered + gumbel_noise(draw, REDRAW + codebook, ids)).scatter(-1, winner, -torch.inf)
+            rest = (tempered + gumbel_noise(sampling, REDRAW + codebook, ids)).scatter(-1, winner, -torch.inf)
             lead, second = rest.max(-1, keepdim=True)
             rejected = repeated.gather(-1, ids.gather(-1, winner)) & (temperature > 0) & (lead > -torch.inf)
             winner = torch.where(rejected, second, winner)
         return ids.gather(-1, winner)[:, 0]
 
     def _in_nucleus(self, ranked: Tensor, tempered: Tensor, in_top_k: Tensor, top_p: Tensor) -> Tensor:
-        if self.nucleus is Nucleus.UNTEMPERED:
+        if self.top_p_mode is TopPMode.UNTEMPERED:
             return ranked.softmax(-1).cumsum(-1) <= top_p
-        if self.nucleus is Nucleus.AFTER_TOP_K:
+        if self.top_p_mode is TopPMode.AFTER_TOP_K:
             tempered = tempered.masked_fill(~in_top_k, -torch.inf)
         shares = tempered.softmax(-1)
         return shares.cumsum(-1) - shares < top_p

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import Literal
 
@@ -9,238 +10,198 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..checkpoints.weights import Weights, frozen
 from .kv_cache import KVCache
-from .transformer import Transformer
+from .layers import LayerScale
+from .transformer import Transformer, TransformerConfig
 
 Padding = Literal["causal", "same", "ahead"]
+# The rows of a name table for a `ConvNeXt`.
+CONVNEXT_NAMES = {"mlp.pwconv1": "pwconv1", "mlp.pwconv2": "pwconv2", "mlp.gamma.scale": "gamma"}
 
 
-class Carry:
+class StreamState:
     """What one stream's layers remember between chunks."""
 
     def __init__(self) -> None:
-        self.held: dict[Hashable, Tensor] = {}
-        self.last = False  # set before the final chunk: layers that look ahead then give what they held back
+        self.tensors: dict[Hashable, Tensor] = {}
+        self.last = False  # set before the final chunk: layers that look ahead then give what they have held back
 
-    def copy(self) -> Carry:
-        carry = Carry()
-        carry.held = {owner: tensor.clone() for owner, tensor in self.held.items()}
-        return carry
+    def copy(self) -> StreamState:
+        state = StreamState()
+        state.tensors = {owner: tensor.clone() for owner, tensor in self.tensors.items()}
+        return state
 
     def window(self, owner: Hashable, x: Tensor, left: int, right: int) -> Tensor:
         """x after the inputs that `owner` still needs, with zeros at the two true ends of the stream."""
         if left + right == 0:
             return x
-        past = self.held.get(owner)
+        past = self.tensors.get(owner)
         parts = [x.new_zeros(left, x.shape[1]) if past is None else past, x]
         window = torch.cat([*parts, x.new_zeros(right, x.shape[1])] if self.last else parts)
-        self.held[owner] = window[-(left + right) :].clone()
+        self.tensors[owner] = window[-(left + right) :].clone()
         return window
 
     def delay(self, owner: Hashable, x: Tensor, count: int) -> Tensor:
-        """Queue x and give the `count` oldest rows, to line a skip connection up with a branch that lags."""
-        if (past := self.held.pop(owner, None)) is not None:
+        """Queue x and give the `count` oldest rows, which aligns a skip connection with a branch that lags."""
+        if (past := self.tensors.pop(owner, None)) is not None:
             x = torch.cat([past, x])
         if len(x) > count:
-            self.held[owner] = x[count:].clone()
+            self.tensors[owner] = x[count:].clone()
         return x[:count]
 
 
-class Snake(nn.Module):
-    """x + gain * sin²(frequency * x), per channel."""
+class StreamingModule(nn.Module):
+    """A layer whose `forward` takes the stream's state after its input."""
 
-    def __init__(self, frequency: Tensor, gain: Tensor) -> None:
-        super().__init__()
-        self.frequency, self.gain = frozen(frequency.flatten()), frozen(gain.flatten())
-
-    @classmethod
-    def with_alpha(cls, alpha: Tensor) -> Snake:
-        """The original form, with one parameter."""
-        return cls(alpha.float(), 1 / (alpha.float() + 1e-9))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.gain * torch.sin(x * self.frequency).square()
+    adds_skip = False  # it also takes a `skip` connection, and adds that to its output
 
 
-def _sides(reach: int, padding: Padding) -> tuple[int, int]:
-    right = {"causal": 0, "same": reach // 2, "ahead": reach}[padding]
-    return reach - right, right
+class Conv(nn.Conv1d, StreamingModule):
+    """A convolution. The pass `fuse_activations` may give it an `activation`, which it applies to its input."""
 
-
-class Conv(nn.Module):
-    """skip + convolution(activation(x)), which a backend runs as one kernel. A linear layer is kernel 1."""
+    adds_skip = True
 
     def __init__(
         self,
-        weight: Tensor,  # [outputs, inputs / groups, kernel]
-        bias: Tensor | None,
-        *,
-        dilation: int = 1,
-        groups: int = 1,
-        padding: Padding = "causal",
-        activation: nn.Module | None = None,  # Snake, nn.SiLU, nn.GELU or nn.LeakyReLU
-    ) -> None:
-        super().__init__()
-        self.weight = frozen(weight)
-        self.bias = frozen(weight.new_zeros(len(weight)) if bias is None else bias)
-        self.dilation, self.groups, self.activation = dilation, groups, activation
-        self.left, self.right = _sides((weight.shape[2] - 1) * dilation, padding)
-
-    def forward(self, x: Tensor, carry: Carry, skip: Tensor | None = None) -> Tensor:
-        """`skip` is in step with the input of the branch that ends here, and waits for it if that lags."""
-        window = carry.window(self, x if self.activation is None else self.activation(x), self.left, self.right)
-        if len(window) <= self.left + self.right:
-            y = x.new_empty(0, len(self.bias))
-        elif self.weight.shape[2] == 1 and self.groups == 1:
-            y = F.linear(window, self.weight[:, :, 0], self.bias)
-        else:
-            y = F.conv1d(window.T, self.weight, self.bias, dilation=self.dilation, groups=self.groups).T
-        return y if skip is None else y + carry.delay((self, "skip"), skip, len(y))
-
-
-def conv(
-    weights: Weights,
-    inputs: int,
-    outputs: int,
-    kernel: int,
-    *,
-    bias: bool = True,
-    dilation: int = 1,
-    groups: int = 1,
-    padding: Padding = "causal",
-    activation: nn.Module | None = None,
-) -> Conv:
-    weight, offset = weights.weight(outputs, inputs // groups, kernel), weights.take("bias", outputs) if bias else None
-    return Conv(weight, offset, dilation=dilation, groups=groups, padding=padding, activation=activation)
-
-
-def pointwise(weights: Weights, inputs: int, outputs: int, *, activation: nn.Module | None = None) -> Conv:
-    """A stored linear layer as a `Conv`."""
-    return Conv(weights.weight(outputs, inputs)[:, :, None], weights.take("bias", outputs), activation=activation)
-
-
-class Upsample(nn.Module):
-    """A transposed convolution that gives `stride` outputs per input, after dropping its first `trim`.
-
-    It runs as an ordinary convolution with `stride` times the channels, so no overlap crosses a chunk's edge.
-    """
-
-    def __init__(
-        self,
-        weights: Weights,
         inputs: int,
         outputs: int,
         kernel: int,
-        stride: int,
         *,
-        trim: int = 0,
-        activation: nn.Module | None = None,
+        dilation: int = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding: Padding = "causal",
     ) -> None:
+        super().__init__(inputs, outputs, kernel, dilation=dilation, groups=groups, bias=bias)
+        reach = (kernel - 1) * dilation
+        self.right = {"causal": 0, "same": reach // 2, "ahead": reach}[padding]
+        self.left = reach - self.right
+        self.activation: nn.Module | None = None
+
+    def forward(self, x: Tensor, state: StreamState, skip: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        """`skip` is the input of the branch that ends here. It is delayed by as much as that branch lags."""
+        window = state.window(self, x if self.activation is None else self.activation(x), self.left, self.right)
+        if len(window) <= self.left + self.right:
+            y = x.new_empty(0, self.out_channels)
+        elif self.kernel_size == (1,) and self.groups == 1:
+            y = F.linear(window, self.weight[:, :, 0], self.bias)
+        else:
+            y = super().forward(window.T).T
+        return y if skip is None else y + state.delay((self, "skip"), skip, len(y))
+
+
+class ConvTranspose(nn.ConvTranspose1d, StreamingModule):
+    """Gives `stride` outputs for each input, after skipping those of the first `right` inputs."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int, right: int) -> None:
+        super().__init__(inputs, outputs, kernel, stride, output_padding=max(0, stride - kernel))
+        self.left, self.right = (kernel - 1) // stride - right, right
+
+    def forward(self, x: Tensor, state: StreamState) -> Tensor:  # type: ignore[override]
+        window, overlap = state.window(self, x, self.left, self.right), self.left + self.right
+        if len(window) <= overlap:
+            return x.new_empty(0, self.out_channels)
+        return super().forward(window.T).T[overlap * self.stride[0] : len(window) * self.stride[0]]
+
+
+class Upsample(StreamingModule):
+    """A transposed convolution that drops its first `trim` outputs."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int, *, trim: int = 0) -> None:
         super().__init__()
         self.outputs, self.stride = outputs, stride
-        # Output `stride * t + phase` takes input `t - lag` through tap `stride * lag + phase`.
-        taps = F.pad(weights.weight(inputs, outputs, kernel), (0, -kernel % stride)).unflatten(2, (-1, stride))
-        weight = taps.flip(2).permute(3, 1, 0, 2).flatten(0, 1)
-        self.conv = Conv(weight.contiguous(), weights.take("bias", outputs).repeat(stride), activation=activation)
-        # Whole strides are trimmed by looking ahead. Doing so for the rest would cost a tap of zeros.
-        self.conv.right, self.cut = divmod(trim, stride)
-        self.conv.left -= self.conv.right
+        # Whole strides are trimmed by looking ahead. Doing that for the rest would cost a tap of zeros.
+        right, self.cut = divmod(trim, stride)
+        self.conv: ConvTranspose | Conv = ConvTranspose(inputs, outputs, kernel, stride, right)
 
-    def forward(self, x: Tensor, carry: Carry) -> Tensor:
-        flush = self.cut and carry.last
-        # The row of zeros stays one, as every activation keeps 0.
-        y = self.conv(F.pad(x, (0, 0, 0, 1)) if flush else x, carry).reshape(-1, self.outputs)
-        if self.cut and len(y) and (self, "begun") not in carry.held:
-            y, carry.held[self, "begun"] = y[self.cut :], y.new_zeros(1)
+    def forward(self, x: Tensor, state: StreamState) -> Tensor:
+        flush = self.cut and state.last
+        # A fused activation leaves this row of zeros as it is, because every activation maps 0 to 0.
+        y = self.conv(F.pad(x, (0, 0, 0, 1)) if flush else x, state).reshape(-1, self.outputs)
+        if self.cut and len(y) and (self, "begun") not in state.tensors:
+            y = y[self.cut :]
+            state.tensors[self, "begun"] = y.new_zeros(1)
         return y[: self.cut - self.stride] if flush else y
 
 
-class Residual(nn.Module):
-    """x + second(first(x))."""
+class Chain(nn.Sequential, StreamingModule):
+    """Layers, one after another. Those that are not streaming must treat each time step alone."""
 
-    def __init__(self, first: Conv, second: Conv) -> None:
-        super().__init__()
-        self.first, self.second = first, second
+    def __init__(self, *layers: nn.Module, **named: nn.Module) -> None:
+        super().__init__(*layers)
+        for name, layer in named.items():
+            self.add_module(name, layer)
 
-    def forward(self, x: Tensor, carry: Carry) -> Tensor:
-        return self.second(self.first(x, carry), carry, skip=x)
+    def forward(self, x: Tensor, state: StreamState, skip: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        for index, layer in enumerate(self, start=1):
+            if not isinstance(layer, StreamingModule):
+                x = layer(x)
+            elif skip is not None and layer.adds_skip and index == len(self):
+                return layer(x, state, skip)
+            else:
+                x = layer(x, state)
+        return x if skip is None else x + state.delay((self, "skip"), skip, len(x))
 
-
-class Chain(nn.ModuleList):
-    """Streaming layers, one after another."""
-
-    def forward(self, x: Tensor, carry: Carry) -> Tensor:
-        for layer in self:
-            x = layer(x, carry)
-        return x
-
-    def memory(self) -> int:
-        """How many past inputs still shape the output, through convolutions. Ask before a backend swaps them."""
-        steps = 0
-        for layer in reversed(self):
-            if isinstance(layer, Upsample):
-                steps = -(-steps // layer.stride)
-            steps += sum(part.left for part in layer.modules() if isinstance(part, Conv))
-        return steps
-
-    def look_ahead(self) -> int:
-        """How many further inputs must come before all of an input's outputs do. Ask before a backend swaps layers."""
-        steps = 0
-        for layer in reversed(self):
-            if isinstance(layer, Upsample):
-                steps = -(-(steps + layer.cut) // layer.stride)
-            steps += sum(part.right for part in layer.modules() if isinstance(part, Conv))
-        return steps
+    def receptive_field(self) -> tuple[int, int]:
+        """How many earlier and later inputs shape an input's outputs, through convolutions. Ask before any pass."""
+        earlier = later = 0
+        for layer in reversed(list(self.modules())):
+            if isinstance(layer, Conv):
+                earlier, later = earlier + layer.left, later + layer.right
+            elif isinstance(layer, Upsample):
+                earlier = math.ceil(earlier / layer.stride) + layer.conv.left
+                later = math.ceil((later + layer.cut) / layer.stride) + layer.conv.right
+        return earlier, later
 
 
-class Mean(nn.ModuleList):
-    """Streaming branches, side by side."""
+class Residual(Chain):
+    def forward(self, x: Tensor, state: StreamState) -> Tensor:  # type: ignore[override]
+        return super().forward(x, state, skip=x)
 
-    def forward(self, x: Tensor, carry: Carry) -> Tensor:
-        first, *others = (branch(x, carry) for branch in self)
+
+class Mean(nn.ModuleList, StreamingModule):
+    """The mean of streaming branches that read the same input."""
+
+    def forward(self, x: Tensor, state: StreamState) -> Tensor:
+        first, *others = (branch(x, state) for branch in self)
         return sum(others, first) / len(self)
 
 
-class ConvNeXt(nn.Module):
-    """A ConvNeXt block. `depthwise` is where the checkpoint keeps its kernel-7 convolution."""
-
-    def __init__(
-        self, weights: Weights, width: int, inner: int, norm: nn.Module, *, depthwise: str, padding: Padding = "causal"
-    ) -> None:
+class ConvNeXt(StreamingModule):
+    def __init__(self, width: int, inner: int, *, norm: nn.Module | None = None) -> None:
         super().__init__()
-        self.depthwise = conv(weights / depthwise, width, width, 7, groups=width, padding=padding)
-        self.norm = norm
-        self.expand = pointwise(weights / "pwconv1", width, inner)
-        gamma = weights.take("gamma", width).float()
-        weight, bias = weights.view("pwconv2.weight", width, inner), weights.view("pwconv2.bias", width)
-        self.contract = Conv((gamma[:, None] * weight)[:, :, None], gamma * bias, activation=nn.GELU())
+        self.dwconv: nn.Module = Conv(width, width, 7, groups=width)
+        self.norm = norm or nn.LayerNorm(width, 1e-6)
+        self.mlp = Chain(
+            pwconv1=nn.Linear(width, inner), gelu=nn.GELU(), pwconv2=nn.Linear(inner, width), gamma=LayerScale(width)
+        )
 
-    def forward(self, x: Tensor, carry: Carry, *condition: Tensor) -> Tensor:
+    def forward(self, x: Tensor, state: StreamState, *condition: Tensor) -> Tensor:
         """`condition` goes to the norm."""
-        return self.contract(self.expand(self.norm(self.depthwise(x, carry), *condition), carry), carry, skip=x)
+        return self.mlp(self.norm(self.dwconv(x, state), *condition), state, skip=x)
 
 
-class Attend(nn.Module):
-    """A transformer with a sliding window, as a streaming layer."""
+class StreamingTransformer(StreamingModule):
+    """A transformer with a sliding window."""
 
     STEPS = 32  # at a time, which bounds the cache
 
-    def __init__(self, transformer: Transformer) -> None:
+    def __init__(self, c: TransformerConfig) -> None:
         super().__init__()
-        assert transformer.config.window is not None
-        self.transformer = transformer
-        self.capacity = transformer.config.window + self.STEPS - 1
+        assert c.window is not None
+        self.transformer = Transformer(c)
+        self.capacity = c.window + self.STEPS - 1
 
-    def forward(self, x: Tensor, carry: Carry) -> Tensor:
+    def forward(self, x: Tensor, state: StreamState) -> Tensor:
         if len(x) == 0:
             return x
         slot = torch.zeros(1, dtype=torch.int64, device=x.device)
-        if self not in carry.held:
-            carry.held[self] = self.transformer.new_cache(1, self.capacity).data
-        cache, start, outputs = KVCache(carry.held[self]), carry.held.get((self, "start"), slot), []
+        if self not in state.tensors:
+            state.tensors[self] = self.transformer.new_cache(1, self.capacity).data
+        cache = KVCache(state.tensors[self])
+        start, outputs = state.tensors.get((self, "start"), slot), []
         for part in x.split(self.STEPS):
             outputs.append(self.transformer(part[None], cache, slot, start)[0])
             start = start + len(part)
-        carry.held[self, "start"] = start
+        state.tensors[self, "start"] = start
         return torch.cat(outputs)

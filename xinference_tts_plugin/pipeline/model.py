@@ -1,4 +1,4 @@
-"""`load` and the model object: the way of a request, top to bottom."""
+"""`load` and the model object: the path of a request, top to bottom."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ import torch
 from loguru import logger
 
 from .. import catalog
-from ..backends import Placement, place
-from ..engine import Engine, FrameWorker, SegmentWorker
+from ..backends import Placement, resolve_placement
+from ..engine import start_engine
 from ..engine.loop import CLOSED
 from ..errors import InvalidRequest, SpeechError, SynthesisFailed, breakdown
-from ..modeling.family import Family, FrameFamily, SegmentFamily
+from ..modeling.family import Family
 from ..text.segments import TextSettings, segments, voice_names
 from ..text.segments import warm_up as warm_up_text
 from ..utils.heap import return_freed_memory
 from ..voices import Directory, Library, LibraryError
 from .request import SpeechRequest, Text, checked_text
-from .request_pipeline import Narration
+from .request_pipeline import RequestPipeline
 from .speech import Speech, SpeechStream
-from .voice_resolver import Casting, Role, Speaker
+from .voice_resolver import Speaker, VoiceResolver, VoiceSource
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class ModelInfo:
     languages: tuple[str, ...]
     clones: bool
     instructs: bool
-    designs: bool  # it makes a speaker up from a description, afresh in each segment
+    designs: bool  # it invents a speaker from a description, anew in each segment
     tags: tuple[str, ...]  # spellings in a text that the model performs
     options: Mapping[str, Any]  # the family's own, each with its JSON schema
     sampling: Mapping[str, float]  # the settings that it has, each with its default
@@ -59,6 +59,7 @@ def load(
     hub: str | None = None,
     max_batch: int | None = None,
     max_requests: int = 64,
+    backend: str = "auto",
 ) -> Model:
     """Load a model of the catalog, or a checkpoint folder, and warm it up.
 
@@ -67,10 +68,10 @@ def load(
     for label, bound in (("max_batch", 1 if max_batch is None else max_batch), ("max_requests", max_requests)):
         if type(bound) is not int or bound < 1:
             raise InvalidRequest(f"Invalid {label} {bound!r}: it must be a whole number, 1 or more.")
-    placement = Placement.resolve(device, dtype, quantization)  # a slip here should not cost a download
+    placement = resolve_placement(device, dtype, quantization, backend)  # before a download, which takes long
     name, family = catalog.open_family(name_or_folder, hub)
-    if not isinstance(family, FrameFamily):
-        placement = Placement.resolve(device, dtype, quantization, portable=False)
+    if not family.supports_backends:
+        placement = resolve_placement(device, dtype, quantization, backend, supports_backends=False)
     return Model(name, family, placement, max_batch, max_requests)
 
 
@@ -80,16 +81,10 @@ class Model:
     def __init__(
         self, name: str, family: Family, placement: Placement, max_batch: int | None, max_requests: int
     ) -> None:
-        runner = None
-        if isinstance(family, FrameFamily):
-            runner = place(family, placement, max_batch)
-            self._engine = Engine(FrameWorker(family, runner), max_requests)
-        else:
-            assert isinstance(family, SegmentFamily)
-            self._engine = Engine(SegmentWorker(family), max_requests)
+        self._engine = start_engine(family, placement, max_batch, max_requests)
         self._name = name
         self._family: Family | None = family
-        self._casting: Casting | None = Casting(family)
+        self._resolver: VoiceResolver | None = VoiceResolver(family)
         self._stop_engine = weakref.finalize(self, self._engine.close)
         try:
             self._warm_up(family)
@@ -99,23 +94,24 @@ class Model:
         except BaseException:
             self._stop_engine()
             raise
-        traits = family.traits
+        capabilities = family.capabilities
+        defaults = asdict(capabilities.sampling)
         self.info = ModelInfo(
             name=name,
-            sample_rate=traits.sample_rate,
-            voices=traits.presets,
-            languages=traits.languages,
-            clones=traits.clones,
-            instructs=traits.instructs,
-            designs=traits.drifts,
-            tags=traits.tags,
-            options=traits.options.model_json_schema()["properties"],
-            sampling={"temperature": traits.sampling.temperature} if runner is None else asdict(traits.sampling),
-            segment_bytes=traits.segment_bytes,
+            sample_rate=capabilities.sample_rate,
+            voices=capabilities.presets,
+            languages=capabilities.languages,
+            clones=capabilities.clones,
+            instructs=capabilities.instructs,
+            designs=capabilities.designs,
+            tags=capabilities.tags,
+            options=capabilities.options.model_json_schema()["properties"],
+            sampling={name: value for name, value in defaults.items() if name in capabilities.sampling_options},
+            segment_bytes=capabilities.segment_bytes,
             device=placement.device,
             dtype=placement.dtype,
             quantization=placement.quantization,
-            backend="onnxruntime" if runner is None else runner.name,
+            backend=self._engine.backend,
         )
 
     def synthesize(self, text: Text, **options: Any) -> Speech:
@@ -140,12 +136,10 @@ class Model:
         A server's replica is given a `directory` of voices, since the library is not on its disk. It reports
         each segment as it ends, which `mark_ends` shows with an empty chunk.
         """
-        family, casting = self._family, self._casting
-        if family is None or casting is None:
+        family, resolver = self._family, self._resolver
+        if family is None or resolver is None:
             raise SynthesisFailed(CLOSED)
-        request = SpeechRequest.parse(
-            options, family.traits, family.max_frames if isinstance(family, FrameFamily) else None
-        )
+        request = SpeechRequest.parse(options, family.capabilities)
         text = checked_text(text)
 
         @cache
@@ -153,31 +147,31 @@ class Model:
             name = request.shared.voice if tag is None else tag
             voices = directory or Library().directory([name], self._name)
             try:
-                return casting.speaker(request, name, voices, tagged=tag is not None)
+                return resolver.speaker(request, name, voices, tagged=tag is not None)
             except SpeechError:
                 raise
             except Exception as error:
                 raise breakdown(error) from error
 
-        narration = Narration(family, self._engine, request, live=live, mark_ends=mark_ends)
-        stream = SpeechStream(narration, owner=self)
+        pipeline = RequestPipeline(family, self._engine, request, live=live, mark_ends=mark_ends)
+        stream = SpeechStream(pipeline, owner=self)
         try:
-            tags = voice_names(text, family.traits.tags) if isinstance(text, str) else []
+            tags = voice_names(text, family.capabilities.tags) if isinstance(text, str) else []
             voices = [speaker_for(tag).voice for tag in [None, *tags]]
-            narration.begin(segments(text, _text_settings(request, family, voices)), speaker_for)
+            pipeline.begin(segments(text, _text_settings(request, family, voices)), speaker_for)
         except BaseException:
             stream.close()
             raise
         return stream
 
-    def role(self, name: str, directory: Directory) -> Role | None:
+    def role(self, name: str, directory: Directory) -> VoiceSource | None:
         """The preset or the voice that a name stands for, if this model can speak it."""
-        return self._casting.role(name, directory) if self._casting else None
+        return self._resolver.find_usable(name, directory) if self._resolver else None
 
     def close(self) -> None:
         """End the open streams with an error, and free the model's memory."""
         self._stop_engine()
-        self._family = self._casting = None
+        self._family = self._resolver = None
         gc.collect()
         return_freed_memory()
         if self.info.device.startswith("cuda"):
@@ -192,7 +186,7 @@ class Model:
     def _warm_up(self, family: Family) -> None:
         """Speak once, so that no caller waits for a kernel to be compiled or for the default voice to be encoded."""
         warm_up_text()
-        frames = family.look_ahead + 4 if isinstance(family, FrameFamily) else None
+        frames = min(self._engine.limits.look_ahead + 4, family.capabilities.max_new_tokens) or None
         options = {"voice": "default", "seed": 0, "max_new_tokens": frames}
         try:
             self.stream("Hello.", **options).collect()
@@ -206,9 +200,11 @@ def _text_settings(request: SpeechRequest, family: Family, voices: list[Any]) ->
 
     `voices` are the request's own, and then those that its text names.
     """
-    shared, traits = request.shared, family.traits
-    settings = TextSettings(request.language, shared.normalize, traits.tags, shared.lexicon, traits.segment_bytes)
+    shared, capabilities = request.shared, family.capabilities
+    settings = TextSettings(
+        request.language, shared.normalize, capabilities.tags, shared.lexicon, capabilities.segment_bytes
+    )
     if (asked := request.own.segment_bytes()) is not None:
         return replace(settings, max_bytes=asked, min_bytes=asked, whole_bytes=asked)
     shortest = max(map(family.shortest_segment, voices))
-    return settings.cut_for(drifts=traits.drifts, has_voice=voices[0] is not None, shortest=shortest)
+    return settings.cut_for(drifts=capabilities.designs, has_voice=voices[0] is not None, shortest=shortest)

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from ..audio.mixing import AudioOptions
 from ..errors import InvalidRequest, unknown, validated
-from ..modeling.family import Options, Traits
+from ..modeling.family import Capabilities, Options
 from ..modeling.sampler import Sampling
 from ..text.characters import well_formed
 from ..text.files import read_text
@@ -80,47 +80,51 @@ class SpeechRequest:
     seed: int
 
     @classmethod
-    def parse(cls, options: Mapping[str, Any], traits: Traits, max_frames: int | None) -> SpeechRequest:
-        """`max_frames` is None for a model that has no frames, and so no sampling but a temperature."""
+    def parse(cls, options: Mapping[str, Any], capabilities: Capabilities) -> SpeechRequest:
         options = {name: well_formed(value) if isinstance(value, str) else value for name, value in options.items()}
-        given = traits.options.respell({name: value for name, value in options.items() if not absent(value)})
-        own_names = traits.options.model_fields.keys()
+        given = capabilities.options.respell({name: value for name, value in options.items() if not absent(value)})
+        own_names = capabilities.options.model_fields.keys()
         if stray := [
             name for name in options if name in given and name not in {*SharedOptions.model_fields, *own_names}
         ]:
             raise unknown("option", stray[0], [*SharedOptions.model_fields, *own_names])
-        own = validated(traits.options, {name: given[name] for name in given if name in own_names})
+        own = validated(capabilities.options, {name: given[name] for name in given if name in own_names})
         shared = validated(SharedOptions, {name: given[name] for name in given if name not in own_names})
-        _check_abilities(shared, traits, max_frames)
-        chosen = {name: value for name in asdict(traits.sampling) if (value := getattr(shared, name)) is not None}
+        _check_abilities(shared, capabilities)
+        chosen = {name: value for name in asdict(capabilities.sampling) if (value := getattr(shared, name)) is not None}
         seed = secrets.randbits(31) if shared.seed in (None, -1) else shared.seed
         assert seed is not None
-        return cls(shared, own, _language(shared.language, traits), replace(traits.sampling, **chosen), seed)
+        return cls(
+            shared, own, _language(shared.language, capabilities), replace(capabilities.sampling, **chosen), seed
+        )
 
 
-def _check_abilities(shared: SharedOptions, traits: Traits, max_frames: int | None) -> None:
-    if shared.prompt_speech is not None and not traits.clones:
-        instead = f"choose a voice ({', '.join(traits.presets)})" if traits.presets else "describe one in instruct"
+def _check_abilities(shared: SharedOptions, capabilities: Capabilities) -> None:
+    if shared.prompt_speech is not None and not capabilities.clones:
+        instead = (
+            f"choose a voice ({', '.join(capabilities.presets)})"
+            if capabilities.presets
+            else "describe one in instruct"
+        )
         raise InvalidRequest(
             f"This model cannot clone a voice. Leave prompt_speech out and {instead}, or use a model that clones."
         )
     if shared.prompt_text is not None and shared.prompt_speech is None:
         raise InvalidRequest("prompt_text is the transcript of prompt_speech, which is missing. Send both, or neither.")
-    if shared.instruct is not None and not traits.instructs:
+    if shared.instruct is not None and not capabilities.instructs:
         raise InvalidRequest("This model does not follow instructions. Leave instruct out, or use a model that does.")
-    if max_frames is None:
-        for name in ("top_k", "top_p", "repetition_penalty", "max_new_tokens"):
-            if getattr(shared, name) is not None:
-                raise InvalidRequest(f"This model does not generate tokens, so it has no {name}. Leave it out.")
-    elif (shared.max_new_tokens or 0) > max_frames:
-        raise InvalidRequest(f"Invalid max_new_tokens {shared.max_new_tokens}: the range is 1 to {max_frames}.")
+    for name in Capabilities.sampling_options:
+        if getattr(shared, name) is not None and name not in capabilities.sampling_options:
+            raise InvalidRequest(f"This model does not generate tokens, so it has no {name}. Leave it out.")
+    if (shared.max_new_tokens or 0) > (most := capabilities.max_new_tokens):
+        raise InvalidRequest(f"Invalid max_new_tokens {shared.max_new_tokens}: the range is 1 to {most}.")
 
 
-def _language(name: str | None, traits: Traits) -> str | None:
+def _language(name: str | None, capabilities: Capabilities) -> str | None:
     if name is None or name.strip().lower() == "auto":
         return None
-    if (code := language_code(name)) not in traits.languages:
-        raise unknown("language", name, ["auto", *traits.languages])
+    if (code := language_code(name)) not in capabilities.languages:
+        raise unknown("language", name, ["auto", *capabilities.languages])
     return code
 
 

@@ -16,7 +16,7 @@ from .. import audio
 from ..audio.subtitles import SUBTITLES
 from ..errors import unknown
 from ..utils.files import write_file
-from .request_pipeline import Narration, SpokenSegment, Timings
+from .request_pipeline import RequestPipeline, SpokenSegment, Timings
 
 
 @dataclass(frozen=True)
@@ -49,27 +49,27 @@ class Speech:
 class SpeechStream:
     """Chunks of float32 samples, for `for` or `async for`. Closing or dropping the stream cancels its work."""
 
-    def __init__(self, narration: Narration, owner: object) -> None:
-        self._narration = narration
+    def __init__(self, pipeline: RequestPipeline, owner: object) -> None:
+        self._pipeline = pipeline
         self._owner = owner  # a model that nothing refers to stops its engine
-        self._chunks = narration.chunks()
+        self._chunks = pipeline.chunks()
         self._reader = ThreadPoolExecutor(1, "tts-reader")  # it starts its thread only for an async caller
-        self._finalizer = weakref.finalize(self, narration.cancel)
-        self.sample_rate, self.seed = narration.mixer.sample_rate, narration.request.seed
+        self._finalizer = weakref.finalize(self, pipeline.cancel)
+        self.sample_rate, self.seed = pipeline.mixer.sample_rate, pipeline.request.seed
 
     @property
     def segments(self) -> tuple[SpokenSegment, ...]:
         """Those that have been read to their end."""
-        return tuple(self._narration.segments)
+        return tuple(self._pipeline.segments)
 
     @property
     def timings(self) -> Timings:
-        return self._narration.timings()
+        return self._pipeline.timings()
 
     @property
     def load(self) -> dict[str, int]:
         """How busy the model is with all its requests: segments "queued" or running, and rows in its latest "batch"."""
-        return self._narration.engine.load()
+        return self._pipeline.engine.load()
 
     def __iter__(self) -> Self:
         return self
@@ -92,12 +92,12 @@ class SpeechStream:
 
     def collect(self) -> Speech:
         """Wait for all that has not been read yet."""
-        held = bytearray()  # it grows in place, where joining the chunks would hold them twice
+        buffer = bytearray()  # it grows in place, where joining the chunks would hold them twice
         with self:
             for chunk in self:
-                held += chunk.astype(np.float32, copy=False).tobytes()
-        samples = np.frombuffer(held, np.float32)
-        return Speech(samples, self.sample_rate, self._narration.codes(), self.segments, self.timings, self.seed)
+                buffer += chunk.astype(np.float32, copy=False).tobytes()
+        samples = np.frombuffer(buffer, np.float32)
+        return Speech(samples, self.sample_rate, self._pipeline.codes(), self.segments, self.timings, self.seed)
 
     def close(self) -> None:
         """Stop the work within a step. Any thread may call this; a reader that is waiting sees the stream end."""

@@ -13,7 +13,7 @@ from .elementwise import exp
 from .jit import entry, leaf
 from .packing import pack
 from .primitives import bits_of_float, float_from_bits
-from .thread_pool import Team, parallel
+from .thread_pool import ThreadPool, parallel
 from .tiles import multiply_tile
 from .variants import LAYOUTS, Matrix
 
@@ -86,28 +86,29 @@ def _heads(
 
 
 @entry
-def _add_run(board: np.ndarray, k: np.ndarray, v: np.ndarray, start: int, keys: np.ndarray, values: np.ndarray) -> None:
-    _place(board, len(keys), (k, v, start, keys, values))
+def _add_run(pool: np.ndarray, k: np.ndarray, v: np.ndarray, start: int, keys: np.ndarray, values: np.ndarray) -> None:
+    _place(pool, len(keys), (k, v, start, keys, values))
 
 
 @entry
 def _attend(
-    board: np.ndarray, layout: Matrix, q: np.ndarray, keys: np.ndarray, values: np.ndarray, visible: np.ndarray
+    pool: np.ndarray, layout: Matrix, q: np.ndarray, keys: np.ndarray, values: np.ndarray, visible: np.ndarray
 ) -> np.ndarray:
     batch, heads, frames, size = q.shape
     scores, out = np.empty((len(keys), QUERIES, values.shape[2]), f32), np.empty((batch, frames, heads, size), f32)
-    _heads(board, len(keys), (layout, q, keys, values, visible, scores, out))
+    _heads(pool, len(keys), (layout, q, keys, values, visible, scores, out))
     return out
 
 
 class KernelAttention(nn.Module):
-    def __init__(self, kind: type[Matrix], team: Team) -> None:
+    def __init__(self, kind: type[Matrix], pool: ThreadPool) -> None:
         super().__init__()
-        self.team, self.columns = team, LAYOUTS[kind].columns
+        self.pool, self.columns = pool, LAYOUTS[kind].columns
         self.layout = pack(kind, 1, [(torch.zeros(1, 1), None)])  # for its class and its bias of zeros
 
     def forward(self, q: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor], visible: Tensor) -> Tensor:
-        (batch, frames, heads, size), total = q.shape, sum(k.shape[1] for k in keys)
+        batch, frames, heads, size = q.shape
+        total = sum(k.shape[1] for k in keys)
         runs = [(k.contiguous().numpy(), v.contiguous().numpy()) for k, v in zip(keys, values, strict=True)]
         if any(not k.shape == v.shape == (batch, k.shape[1], heads, size) for k, v in runs):
             raise ValueError(f"keys and values must fit queries of shape {list(q.shape)}")
@@ -118,8 +119,8 @@ class KernelAttention(nn.Module):
         value_tiles = np.empty((batch * heads, -(-size // self.columns), total, self.columns), f32)
         start = 0
         for k, v in runs:
-            _add_run(self.team.board(), k, v, start, key_tiles, value_tiles)
+            _add_run(self.pool.wake(), k, v, start, key_tiles, value_tiles)
             start += k.shape[1]
         scaled = (q.transpose(1, 2) * size**-0.5).contiguous().numpy()
-        out = _attend(self.team.board(), self.layout, scaled, key_tiles, value_tiles, visible.contiguous().numpy())
+        out = _attend(self.pool.wake(), self.layout, scaled, key_tiles, value_tiles, visible.contiguous().numpy())
         return torch.from_numpy(out)

@@ -16,7 +16,7 @@ _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Called from other kernels only.
 inner = njit(**_INTERNAL)
-# Allocates nothing, and so counts no references, which threads that share an array would fight over.
+# Allocates nothing, so it needs no reference counts, which threads would contend for.
 leaf = njit(**_INTERNAL, _nrt=False, forceinline=True)
 
 

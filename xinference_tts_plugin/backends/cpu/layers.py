@@ -1,19 +1,22 @@
-"""Stand-ins for linear layers and streaming convolutions."""
+"""Kernels for linear layers and streaming convolutions."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 import torch
 from numpy import float32 as f32
 from torch import Tensor, nn
 
-from ...modeling.streaming import Carry, Conv, Snake
+from ...modeling.layers import Snake
+from ...modeling.streaming import Conv, StreamingModule, StreamState
 from . import winograd
 from .elementwise import gelu, silu, sin_squared, tanh_gelu
 from .jit import entry
 from .matmul import convolve, linear
 from .packing import pack
-from .thread_pool import Team, parallel
+from .thread_pool import ThreadPool, parallel
 from .variants import LAYOUTS, Matrix
 
 NONE, SNAKE, SILU, GELU, TANH_GELU, LEAKY = range(6)
@@ -27,13 +30,13 @@ def _rows(x: Tensor, width: int) -> np.ndarray:
 
 
 class KernelLinear(nn.Module):
-    def __init__(self, source: nn.Linear, kind: type[Matrix], team: Team) -> None:
+    def __init__(self, source: Any, kind: type[Matrix], pool: ThreadPool) -> None:
         super().__init__()
         self.outputs, self.inputs = source.weight.shape
-        self.matrix, self.team = pack(kind, 1, [(source.weight, source.bias)]), team
+        self.matrix, self.pool = pack(kind, 1, [(source.weight, source.bias)]), pool
 
     def forward(self, x: Tensor) -> Tensor:
-        out = linear(self.team.board(), self.matrix, _rows(x, self.inputs), self.outputs)
+        out = linear(self.pool.wake(), self.matrix, _rows(x, self.inputs), self.outputs)
         return torch.from_numpy(out.reshape(*x.shape[:-1], self.outputs))
 
 
@@ -44,7 +47,7 @@ def _fused(activation: nn.Module | None, channels: int) -> tuple[int, np.ndarray
         case None:
             return NONE, parameters
         case Snake():
-            return SNAKE, torch.stack([activation.frequency, activation.gain]).float().numpy()
+            return SNAKE, torch.stack([*activation.coefficients()]).float().numpy()
         case nn.SiLU():
             return SILU, parameters
         case nn.GELU(approximate="none"):
@@ -91,51 +94,53 @@ def _depthwise(row: int, taps: np.ndarray, bias: np.ndarray, x: np.ndarray, dila
 
 
 @entry
-def _activated(board: np.ndarray, x: np.ndarray, kind: int, parameters: np.ndarray, out: np.ndarray) -> None:
+def _activated(pool: np.ndarray, x: np.ndarray, kind: int, parameters: np.ndarray, out: np.ndarray) -> None:
     rows = max(1, ACTIVATION_BLOCK // x.shape[1])
-    _activate(board, -(-len(x) // rows), (x, rows, kind, parameters, out))
+    _activate(pool, -(-len(x) // rows), (x, rows, kind, parameters, out))
 
 
 @entry
 def _directly(
-    board: np.ndarray, matrix: Matrix, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
+    pool: np.ndarray, matrix: Matrix, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
 ) -> None:
-    convolve(board, matrix, np.int64(0), x, dilation, skip, out)
+    convolve(pool, matrix, np.int64(0), x, dilation, skip, out)
 
 
 @entry
 def _by_channel(
-    board: np.ndarray, taps: np.ndarray, bias: np.ndarray, x: np.ndarray, dilation: int, out: np.ndarray
+    pool: np.ndarray, taps: np.ndarray, bias: np.ndarray, x: np.ndarray, dilation: int, out: np.ndarray
 ) -> None:
-    _depthwise(board, len(out), (taps, bias, x, dilation, out))
+    _depthwise(pool, len(out), (taps, bias, x, dilation, out))
 
 
 class KernelGelu(nn.Module):
-    """Stands in for the GELU that is approximated with tanh."""
+    """Replaces the GELU that is approximated with tanh."""
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, pool: ThreadPool) -> None:
         super().__init__()
-        self.team = team
+        self.pool = pool
 
     def forward(self, x: Tensor) -> Tensor:
         rows = _rows(x, x.shape[-1])
         out = np.empty_like(rows)
-        _activated(self.team.board(), rows, TANH_GELU, np.empty((2, 0), f32), out)
+        _activated(self.pool.wake(), rows, TANH_GELU, np.empty((2, 0), f32), out)
         return torch.from_numpy(out.reshape(x.shape))
 
 
-class KernelConv(nn.Module):
-    """Stands in for a `Conv`, with the same state in the carry."""
+class KernelConv(StreamingModule):
+    """Replaces a `Conv`, with the same state in the `StreamState`."""
 
+    adds_skip = True
     step = 1  # it gives rows in multiples of this, and the surplus is dropped
 
-    def __init__(self, source: Conv, kind: type[Matrix], team: Team) -> None:
+    def __init__(self, source: Conv, kind: type[Matrix], pool: ThreadPool) -> None:
         super().__init__()
-        self.outputs, self.inputs = len(source.weight), source.weight.shape[1] * source.groups
-        self.left, self.right, self.dilation, self.team = source.left, source.right, source.dilation, team
+        self.inputs, self.outputs, self.pool = source.in_channels, source.out_channels, pool
+        self.left, self.right, self.dilation = source.left, source.right, source.dilation[0]
         self.reach = self.left + self.right  # of the kernel as it is packed
         self.kind, self.coefficients = _fused(source.activation, self.inputs)
-        self.prepare(source.weight.detach().float(), source.bias.detach().float(), kind)
+        bias = torch.zeros(self.outputs) if source.bias is None else source.bias
+        self.prepare(source.weight.float(), bias.float(), kind)
 
     def prepare(self, weight: Tensor, bias: Tensor, kind: type[Matrix]) -> None:
         if LAYOUTS[kind].dot:
@@ -143,24 +148,26 @@ class KernelConv(nn.Module):
         self.matrix = pack(kind, 1, [(weight.mT.flatten(1), bias)])
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
-        _directly(self.team.board(), self.matrix, window, self.dilation, skip, out)
+        _directly(self.pool.wake(), self.matrix, window, self.dilation, skip, out)
 
-    def forward(self, x: Tensor, carry: Carry, skip: Tensor | None = None) -> Tensor:
-        inputs, memory, held = _rows(x, self.inputs), self.left + self.right, carry.held.get(self)
-        start = self.left if held is None else held.shape[0]
+    def forward(self, x: Tensor, state: StreamState, skip: Tensor | None = None) -> Tensor:
+        inputs = _rows(x, self.inputs)
+        memory, past = self.left + self.right, state.tensors.get(self)
+        start = self.left if past is None else past.shape[0]
         end = start + len(inputs)
-        length = end + self.right * carry.last
+        length = end + self.right if state.last else end
         count = max(0, length - memory)
         out = np.empty((count + -count % self.step, self.outputs), f32)
         window = np.empty((len(out) + self.reach, self.inputs), f32)
-        window[:start], window[end:] = 0 if held is None else held.numpy(), 0
-        added = out[:0] if skip is None else _rows(carry.delay((self, "skip"), skip, count), self.outputs)
+        window[:start] = 0 if past is None else past.numpy()
+        window[end:] = 0
+        added = out[:0] if skip is None else _rows(state.delay((self, "skip"), skip, count), self.outputs)
         if skip is not None and len(added) != count:
             raise ValueError(f"a skip connection of {len(added)} rows cannot be added to {count}")
-        _activated(self.team.board(), inputs, self.kind, self.coefficients, window[start:])
+        _activated(self.pool.wake(), inputs, self.kind, self.coefficients, window[start:])
         self.convolve(window, added, out)
         if memory:
-            carry.held[self] = torch.from_numpy(window[count:length].copy())
+            state.tensors[self] = torch.from_numpy(window[count:length].copy())
         return torch.from_numpy(out[:count])
 
 
@@ -171,7 +178,7 @@ class WinogradConv(KernelConv):
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         if len(out):
-            winograd.convolve(self.team.board(), self.matrix, self.bias, window, self.dilation, skip, out)
+            winograd.convolve(self.pool.wake(), self.matrix, self.bias, window, self.dilation, skip, out)
 
 
 class DepthwiseConv(KernelConv):
@@ -179,12 +186,12 @@ class DepthwiseConv(KernelConv):
         self.taps, self.bias = weight[:, 0].T.contiguous().numpy(), bias.numpy()
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
-        _by_channel(self.team.board(), self.taps, self.bias, window, self.dilation, out)
+        _by_channel(self.pool.wake(), self.taps, self.bias, window, self.dilation, out)
         out[: len(skip)] += skip
 
 
-def kernel_conv(source: Conv, kind: type[Matrix], team: Team) -> KernelConv | None:
+def kernel_conv(source: Conv, kind: type[Matrix], pool: ThreadPool) -> KernelConv | None:
     outputs, inputs, taps = source.weight.shape
     if source.groups == 1:
-        return (WinogradConv if winograd.suits(outputs, inputs, taps) else KernelConv)(source, kind, team)
-    return DepthwiseConv(source, kind, team) if (source.groups, inputs) == (outputs, 1) else None
+        return (WinogradConv if winograd.suits(outputs, inputs, taps) else KernelConv)(source, kind, pool)
+    return DepthwiseConv(source, kind, pool) if (source.groups, inputs) == (outputs, 1) else None

@@ -22,19 +22,19 @@ def _quantize(row: int, matrix: Matrix, x: np.ndarray, out: np.ndarray) -> None:
         quantize_group(matrix, x[row, group * GROUP :], out[row, group * GROUP_BYTES :])
 
 
-def _operand(board: np.ndarray, matrix: Matrix, x: np.ndarray) -> np.ndarray:
+def _operand(pool: np.ndarray, matrix: Matrix, x: np.ndarray) -> np.ndarray:
     """x as the matrix's tiles read it. Each row has its own scales, so it never depends on its batch mates."""
     raise NotImplementedError("only kernels call this")
 
 
 @overload(_operand)
-def _operand_for(board: Any, matrix: Any, x: Any) -> Any:
-    def quantized(board: Any, matrix: Any, x: Any) -> Any:
+def _operand_for(pool: Any, matrix: Any, x: Any) -> Any:
+    def quantized(pool: Any, matrix: Any, x: Any) -> Any:
         out = np.empty((len(x), -(-x.shape[1] // GROUP) * GROUP_BYTES), np.uint8)
-        _quantize(board, len(x), (matrix, x, out))
+        _quantize(pool, len(x), (matrix, x, out))
         return out
 
-    def unchanged(board: Any, matrix: Any, x: Any) -> Any:
+    def unchanged(pool: Any, matrix: Any, x: Any) -> Any:
         return x
 
     return quantized if LAYOUTS[matrix.instance_class].dot else unchanged
@@ -62,23 +62,23 @@ def _multiply(
 
 @inner
 def convolve(
-    board: np.ndarray, matrix: Matrix, layer: int, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
+    pool: np.ndarray, matrix: Matrix, layer: int, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
 ) -> None:
     """out = skip + bias + x convolved with the layer's matrix, whose taps are as many as x is longer than out allows.
 
     `skip` may be `out` itself, or have no rows.
     """
     tasks = -(-len(out) // BLOCK) * matrix.bias.shape[1]
-    _multiply(board, tasks, (matrix, layer, _operand(board, matrix, x), dilation, skip, out))
+    _multiply(pool, tasks, (matrix, layer, _operand(pool, matrix, x), dilation, skip, out))
 
 
 @inner
-def project(board: np.ndarray, matrix: Matrix, layer: int, x: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
-    convolve(board, matrix, layer, x, np.int64(1), skip, out)
+def project(pool: np.ndarray, matrix: Matrix, layer: int, x: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
+    convolve(pool, matrix, layer, x, np.int64(1), skip, out)
 
 
 @entry
-def linear(board: np.ndarray, matrix: Matrix, x: np.ndarray, outputs: int) -> np.ndarray:
+def linear(pool: np.ndarray, matrix: Matrix, x: np.ndarray, outputs: int) -> np.ndarray:
     out = np.empty((len(x), outputs), np.float32)
-    project(board, matrix, np.int64(0), x, out[:0], out)
+    project(pool, matrix, np.int64(0), x, out[:0], out)
     return out

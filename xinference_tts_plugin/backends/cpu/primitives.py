@@ -1,4 +1,4 @@
-"""Machine operations that numba has no words for."""
+"""Machine operations that numba lacks."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Swaps a family's shared layers for kernels: int8 in the frame model, float32 in the codec."""
+"""Swaps a family's shared layers for kernels. Quantising them is the last of the inference passes."""
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,73 +11,73 @@ import torch
 from torch import nn
 
 from ...modeling.attention import PrefixAttention
-from ...modeling.depth_decoder import CodeWriter
-from ...modeling.family import FrameFamily
+from ...modeling.depth_decoder import DepthDecoder
+from ...modeling.family import Codec
+from ...modeling.passes import swap
 from ...modeling.sampler import Sampler
 from ...modeling.streaming import Conv
 from ...modeling.transformer import Transformer
 from ...utils.heap import return_freed_memory
-from ..runner import Runner, swap
+from ..pytorch import TorchRunner
+from ..runner import Placement
 from .attention import KernelAttention
-from .codebooks import KernelWriter
+from .depth_decoder import KernelDepthDecoder
 from .layers import KernelGelu, KernelLinear, kernel_conv
 from .sampler import KernelSampler
-from .thread_pool import Team, shared_team
+from .thread_pool import ThreadPool, shared_pool
 from .transformer import KernelTransformer
 from .variants import Matrix, Variant, chosen_variant
 
 
-def use_kernels(module: nn.Module, kind: type[Matrix], team: Team, coarse: type[Matrix] | None = None) -> None:
+def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse: type[Matrix] | None = None) -> None:
     """Replace every layer under `module` that has a kernel, and make the rest float32."""
 
-    def stand_in(layer: nn.Module) -> nn.Module | None:
+    def replacement_for(layer: nn.Module) -> nn.Module | None:
         match layer:
             case Transformer():
-                return KernelTransformer(layer, kind, team, coarse)
-            case CodeWriter():
-                return KernelWriter(layer, kind, team, coarse)
+                return KernelTransformer(layer, kind, pool, coarse)
+            case DepthDecoder():
+                return KernelDepthDecoder(layer, kind, pool, coarse)
             case nn.GELU(approximate="tanh"):
-                return KernelGelu(team)
+                return KernelGelu(pool)
             case nn.Linear():
-                return KernelLinear(layer, kind, team)
+                return KernelLinear(layer, kind, pool)
             case Conv():
-                return kernel_conv(layer, kind, team)
+                return kernel_conv(layer, kind, pool)
             case PrefixAttention():
-                return KernelAttention(kind, team)
+                return KernelAttention(kind, pool)
             case Sampler():
                 return KernelSampler(layer)
         return None
 
-    swap(module, stand_in)
+    swap(module, replacement_for)
     module.float()
 
 
-def int8_parts(family: FrameFamily, variant: Variant) -> list[nn.Module]:
-    """The parts of the codec that are quantised."""
-    parts = [family.tolerant, family.sensitive if variant.fast_int8 else None]
-    return [part for part in parts if part is not None]
+def int8_layers(codec: Codec, variant: Variant) -> list[str]:
+    """The names of the codec's layers that may be quantised."""
+    patterns = [codec.int8_safe, codec.int8_sensitive] if variant.fast_int8 else [codec.int8_safe]
+    named = (name for name, layer in codec.named_modules() if isinstance(layer, nn.Linear))
+    return [name for name in named if any(pattern and re.fullmatch(pattern, name) for pattern in patterns)]
 
 
-class CpuRunner(Runner):
-    invariant = True
+class CpuRunner(TorchRunner):
+    batch_invariant = True
 
-    def __init__(self, family: FrameFamily, rows: int, quantization: str) -> None:
-        self.variant, team = chosen_variant(), shared_team()
-        use_kernels(family.model, self.variant.int8, team, self.variant.int4 if quantization == "int4" else None)
-        for part in int8_parts(family, self.variant):
-            use_kernels(part, self.variant.int8, team)
-        use_kernels(family.codec, self.variant.float32, team)
+    def convert(self, placement: Placement) -> None:
+        variant, pool, codec = chosen_variant(), shared_pool(), self.family.codec
+        self.name = f"numba-{variant.name}"
+        kind = variant.float32 if placement.quantization == "exact" else variant.int8
+        use_kernels(self.family.model, kind, pool, variant.int4 if placement.quantization == "int4" else None)
+        for name in int8_layers(codec, variant):
+            codec.set_submodule(name, KernelLinear(codec.get_submodule(name), kind, pool))
+        use_kernels(codec, variant.float32, pool)
         return_freed_memory()
-        super().__init__(family, torch.device("cpu"), rows)
-
-    @property
-    def name(self) -> str:
-        return f"numba-{self.variant.name}"
 
     @contextmanager
     def running(self, *, codec: bool = False) -> Iterator[None]:
-        # What is left to PyTorch is small, and its OpenMP threads would spin against ours after each operation.
-        # Its setting holds for the calling thread and for threads to come, so another thread puts the latter back.
+        # PyTorch has little left to do, and its OpenMP threads would spin against ours after each operation.
+        # Its setting also becomes the default for new threads, so another thread restores that default.
         restore = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
         torch.set_num_threads(1)
         restore.start()

@@ -7,12 +7,12 @@ import torch
 from numpy import float32 as f32
 from torch import Tensor, nn
 
-from ...modeling.sampler import GOLDEN, MIX, NOISE_BITS, REDRAW, Draw, Nucleus, Sampler
+from ...modeling.sampler import GOLDEN, MIX, NOISE_BITS, REDRAW, Sampler, SamplingBatch, TopPMode
 from .elementwise import exp
 from .jit import entry, inner, leaf
 from .primitives import bits_of_float
 
-AFTER_TOP_K, UNTEMPERED = int(Nucleus.AFTER_TOP_K), int(Nucleus.UNTEMPERED)
+AFTER_TOP_K, UNTEMPERED = int(TopPMode.AFTER_TOP_K), int(TopPMode.UNTEMPERED)
 NO_MASK = np.empty((0, 0), np.bool_)
 LOW_HALF = 2**32 - 1
 
@@ -77,12 +77,13 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 @inner
-def _choose(scores: np.ndarray, temperature: f32, top_k: int, top_p: f32, nucleus: int, key: np.int64) -> int:
+def _choose(scores: np.ndarray, temperature: f32, top_k: int, top_p: f32, top_p_mode: int, key: np.int64) -> int:
     ids = _best(scores, 1 if temperature == 0 else top_k or len(scores))
     if len(ids) < 2:
         return ids[0] if len(ids) else 0
-    highest, heat, total = scores[ids[0]], f32(1) if nucleus == UNTEMPERED else temperature, f32(0)
-    if top_p < 1 and nucleus == AFTER_TOP_K:
+    heat = f32(1) if top_p_mode == UNTEMPERED else temperature
+    highest, total = scores[ids[0]], f32(0)
+    if top_p < 1 and top_p_mode == AFTER_TOP_K:
         for index in ids:
             total += exp((scores[index] - highest) / heat)
     elif top_p < 1:
@@ -92,7 +93,7 @@ def _choose(scores: np.ndarray, temperature: f32, top_k: int, top_p: f32, nucleu
     for rank, index in enumerate(ids):
         if top_p < 1:
             share = exp((scores[index] - highest) / heat) / total
-            if rank and (mass + share > top_p if nucleus == UNTEMPERED else mass >= top_p):
+            if rank and (mass + share > top_p if top_p_mode == UNTEMPERED else mass >= top_p):
                 break
             mass += share
         race = (scores[index] - highest) / temperature + _gumbel(key, index)
@@ -114,21 +115,22 @@ def _redraw(scores: np.ndarray, rejected: int, temperature: f32, key: np.int64) 
 @entry
 def sample(
     logits: np.ndarray,
-    draw: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    sampling: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     codebook: int,
     seen: np.ndarray,
     banned: np.ndarray,
     repeated: np.ndarray,
-    nucleus: int,
+    top_p_mode: int,
 ) -> np.ndarray:
-    settings, seeds, steps, broken = draw
+    settings, seeds, steps, not_finite = sampling
     chosen = np.zeros(len(logits), np.int64)
     for row in range(len(logits)):
-        scores, penalty, finite = logits[row].copy(), settings[row, 3], True
+        scores, penalty = logits[row].copy(), settings[row, 3]
+        finite = True
         for i in range(len(scores)):
             finite &= abs(scores[i]) < np.inf
         if not finite:
-            broken[row] = True
+            not_finite[row] = True
             continue
         for i in range(seen.shape[1]):
             if seen[row, i]:
@@ -138,28 +140,28 @@ def sample(
                 scores[i] = -np.inf
         seed, place = _mix(_stride(seeds[row], np.int64(1))), steps[row] * 256 + codebook
         temperature, top_k, top_p = settings[row, 0], int(settings[row, 1]), settings[row, 2]
-        chosen[row] = _choose(scores, temperature, top_k, top_p, nucleus, _mix(_stride(seed, place)))
+        chosen[row] = _choose(scores, temperature, top_k, top_p, top_p_mode, _mix(_stride(seed, place)))
         if len(repeated) and temperature > 0 and repeated[row, chosen[row]]:
             chosen[row] = _redraw(scores, chosen[row], temperature, _mix(_stride(seed, place + REDRAW)))
     return chosen
 
 
-def drawing(draw: Draw, rows: int) -> tuple[np.ndarray, ...]:
-    """A `Draw` for a kernel, which writes to its `broken`."""
-    if any(len(part) != rows for part in draw):
+def sampling_arrays(sampling: SamplingBatch, rows: int) -> tuple[np.ndarray, ...]:
+    """A `SamplingBatch` for a kernel, which writes to its `not_finite`."""
+    if any(len(part) != rows for part in sampling):
         raise ValueError(f"the settings must be for {rows} rows")
-    return *(np.ascontiguousarray(part.numpy()) for part in draw[:3]), draw.broken.numpy()
+    return *(np.ascontiguousarray(part.numpy()) for part in sampling[:3]), sampling.not_finite.numpy()
 
 
 class KernelSampler(nn.Module):
     def __init__(self, source: Sampler) -> None:
         super().__init__()
-        self.nucleus = int(source.nucleus)
+        self.top_p_mode = int(source.top_p_mode)
 
     def forward(
         self,
         logits: Tensor,
-        draw: Draw,
+        sampling: SamplingBatch,
         codebook: int,
         *,
         seen: Tensor | None = None,
@@ -170,4 +172,6 @@ class KernelSampler(nn.Module):
         masks = [NO_MASK if mask is None else np.ascontiguousarray(mask.numpy()) for mask in (seen, banned, repeated)]
         if any(mask is not NO_MASK and mask.shape != scores.shape for mask in masks):
             raise ValueError(f"the masks must fit logits of shape {scores.shape}")
-        return torch.from_numpy(sample(scores, drawing(draw, len(scores)), codebook, *masks, self.nucleus))
+        return torch.from_numpy(
+            sample(scores, sampling_arrays(sampling, len(scores)), codebook, *masks, self.top_p_mode)
+        )

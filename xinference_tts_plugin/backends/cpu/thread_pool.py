@@ -2,7 +2,7 @@
 
 A frame is some 600 parallel loops of a few dozen microseconds. OpenMP's barriers either spin, and collapse when
 another process takes a core, or sleep, and cost more than the loops. Here nobody waits for a thread that has not
-started: each takes tasks from its own share and then from the others', so an absent helper is merely not helping.
+started: each takes tasks from its own share and then from the others', so a descheduled thread holds nobody up.
 """
 
 from __future__ import annotations
@@ -25,11 +25,11 @@ from ...errors import InvalidRequest
 from .jit import entry, leaf
 from .primitives import I64, TASK, atomic_add, atomic_load, atomic_store, atomic_swap, pause, run_task, yield_core
 
-# The board: int64 cells, with those that different threads write on different cache lines.
+# The pool's shared int64 cells. Those that different threads write lie on different cache lines.
 LINE = 16
 ROUND, FUNCTION, ARGUMENTS, COUNT = 0, 1, 2, 3
 TAKEN, DONE, SHARES = LINE, 2 * LINE, 3 * LINE  # then one line per thread: the tasks left in its share
-SPINS, IDLE_YIELDS = 32, 6000  # a helper sleeps after a few idle milliseconds
+SPINS, IDLE_YIELDS = 32, 6000  # a worker sleeps after a few idle milliseconds
 MOST_THREADS = 16  # memory is saturated long before
 
 
@@ -64,52 +64,52 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/pro
 
 
 @leaf
-def _work(board: np.ndarray, member: int) -> None:
-    members, finished = (len(board) - SHARES) // LINE, 0
-    for turn in range(members):
-        share = (member + turn) % members
+def _run_tasks(pool: np.ndarray, thread: int) -> None:
+    threads, finished = (len(pool) - SHARES) // LINE, 0
+    for turn in range(threads):
+        share = (thread + turn) % threads
         cell = SHARES + share * LINE
-        while atomic_load(board, cell) > 0:
-            left = atomic_add(board, cell, -1)
+        while atomic_load(pool, cell) > 0:
+            left = atomic_add(pool, cell, -1)
             if left <= 0:
                 break
             # The round cannot end before we report, so its description is safe to read only now.
-            run_task(board[FUNCTION], board[ARGUMENTS], board[COUNT] * (share + 1) // members - left)
+            run_task(pool[FUNCTION], pool[ARGUMENTS], pool[COUNT] * (share + 1) // threads - left)
             finished += 1
     if finished:
-        atomic_add(board, DONE, finished)
+        atomic_add(pool, DONE, finished)
 
 
 @leaf
-def _lead(board: np.ndarray, count: int, function: int, arguments: int) -> None:
-    members = (len(board) - SHARES) // LINE
-    if count < 2 or members < 2 or atomic_swap(board, TAKEN, 1):  # taken: the helpers are with another caller
+def _dispatch(pool: np.ndarray, count: int, function: int, arguments: int) -> None:
+    threads = (len(pool) - SHARES) // LINE
+    if count < 2 or threads < 2 or atomic_swap(pool, TAKEN, 1):  # another caller has the workers
         for index in range(count):
             run_task(function, arguments, index)
         return
-    board[FUNCTION], board[ARGUMENTS], board[COUNT], board[DONE] = function, arguments, count, 0
-    for share in range(members):
-        atomic_store(board, SHARES + share * LINE, count * (share + 1) // members - count * share // members)
-    atomic_store(board, ROUND, board[ROUND] + 1)
-    _work(board, 0)
+    pool[FUNCTION], pool[ARGUMENTS], pool[COUNT], pool[DONE] = function, arguments, count, 0
+    for share in range(threads):
+        atomic_store(pool, SHARES + share * LINE, count * (share + 1) // threads - count * share // threads)
+    atomic_store(pool, ROUND, pool[ROUND] + 1)
+    _run_tasks(pool, 0)
     spins = 0
-    while atomic_load(board, DONE) < count:
+    while atomic_load(pool, DONE) < count:
         pause()
         spins += 1
         if spins % (8 * SPINS) == 0:
             yield_core()
-    atomic_store(board, TAKEN, 0)
+    atomic_store(pool, TAKEN, 0)
 
 
 @entry
-def _help(board: np.ndarray, member: int) -> None:
+def _worker_loop(pool: np.ndarray, thread: int) -> None:
     """Work on each new round, until none has come for a while."""
     seen, spins = -1, 0
     while spins < SPINS * IDLE_YIELDS:
-        latest = atomic_load(board, ROUND)
+        latest = atomic_load(pool, ROUND)
         if latest != seen:
             seen, spins = latest, 0
-            _work(board, member)
+            _run_tasks(pool, thread)
         pause()
         spins += 1
         if spins % SPINS == 0:
@@ -117,11 +117,11 @@ def _help(board: np.ndarray, member: int) -> None:
 
 
 def parallel(body: Callable[..., None]) -> Any:
-    """Turn `body(index, *arguments)` into `loop(board, count, arguments)`, which kernels can call."""
+    """Turn `body(index, *arguments)` into `loop(pool, count, arguments)`, which kernels can call."""
     task = leaf(body)
 
     @intrinsic
-    def loop(typing: Any, board: Any, count: Any, arguments: Any) -> Any:
+    def loop(typing: Any, pool: Any, count: Any, arguments: Any) -> Any:
         def compiled(context: Any, dispatcher: Any, *argument_types: Any) -> Any:
             dispatcher.compile(argument_types)
             result = dispatcher.overloads[argument_types]
@@ -138,41 +138,41 @@ def parallel(body: Callable[..., None]) -> Any:
             context.call_internal_no_propagate(inside, *callee, [function.args[1], *unpacked])
             inside.ret_void()
             addresses = builder.ptrtoint(function, I64), builder.ptrtoint(packed, I64)
-            lead = compiled(context, _lead, board, types.int64, types.int64, types.int64)
+            lead = compiled(context, _dispatch, pool, types.int64, types.int64, types.int64)
             context.call_internal(builder, *lead, [*values[:2], *addresses])
 
-        return types.void(board, types.int64, arguments), emit
+        return types.void(pool, types.int64, arguments), emit
 
     return loop
 
 
-class Team:
-    """The calling thread and its helpers."""
+class ThreadPool:
+    """The calling thread and its workers."""
 
     def __init__(self, threads: int) -> None:
-        self._board = np.zeros(SHARES + threads * LINE, np.int64)
-        self._bell = threading.Condition()
+        self._cells = np.zeros(SHARES + threads * LINE, np.int64)
+        self._wake_up = threading.Condition()
         self._asleep = 0
-        for member in range(1, threads):
-            threading.Thread(target=self._serve, args=(member,), name=f"tts-helper-{member}", daemon=True).start()
+        for thread in range(1, threads):
+            threading.Thread(target=self._serve, args=(thread,), name=f"tts-worker-{thread}", daemon=True).start()
 
-    def board(self) -> np.ndarray:
-        """What a kernel needs for its parallel loops. Wakes the helpers."""
+    def wake(self) -> np.ndarray:
+        """Wakes the workers, and gives the cells that a kernel needs for its parallel loops."""
         if self._asleep:
-            with self._bell:
+            with self._wake_up:
                 self._asleep = 0
-                self._bell.notify_all()
-        return self._board
+                self._wake_up.notify_all()
+        return self._cells
 
-    def _serve(self, member: int) -> None:
+    def _serve(self, thread: int) -> None:
         while True:
-            with self._bell:
+            with self._wake_up:
                 self._asleep += 1
-                self._bell.wait()
-            _help(self._board, member)
+                self._wake_up.wait()
+            _worker_loop(self._cells, thread)
 
 
 @functools.cache
-def shared_team() -> Team:
+def shared_pool() -> ThreadPool:
     """One for the process, so that its models never spin against each other."""
-    return Team(thread_count())
+    return ThreadPool(thread_count())

@@ -59,7 +59,7 @@ def _quads(code: Code, layout: Layout, stored: list[Value]) -> Iterator[list[Val
 
 def _add_quads(code: Code, layout: Layout, sums: list[list[Value]], stored: list[Value], rows: list[Value]) -> None:
     """sums[row][half] += rows · the weights that are stored at these places, in integers."""
-    b, held, last = code.b, dict[Value, Value](), len(stored) * 8 // layout.bits - 1
+    b, partial_sums, last = code.b, dict[Value, Value](), len(stored) * 8 // layout.bits - 1
     for quad, pair in enumerate(_quads(code, layout, stored)):
         for row, halves in zip(rows, sums, strict=True):
             x = code.splat(code.load(row, I32, 4 * quad), layout.lanes)
@@ -68,10 +68,10 @@ def _add_quads(code: Code, layout: Layout, sums: list[list[Value]], stored: list
                     b.store(call(b, "llvm.x86.avx512.vpdpbusd.512", w.type, b.load(half), w, x), half)
                     continue
                 pairs = _pairs(code, layout, w, x)
-                held[half] = b.add(held[half], pairs) if half in held else pairs
+                partial_sums[half] = b.add(partial_sums[half], pairs) if half in partial_sums else pairs
                 # Widening is a second multiplication. int4 puts it off, as eight of its pairs fit in an int16.
                 if layout.bits == 8 or quad == last:
-                    b.store(b.add(b.load(half), _widened(code, layout, held.pop(half))), half)
+                    b.store(b.add(b.load(half), _widened(code, layout, partial_sums.pop(half))), half)
 
 
 def _add_integers(

@@ -1,4 +1,4 @@
-"""Words for writing LLVM vector code."""
+"""Helpers for writing LLVM vector code."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Vector = ir.VectorType
 
 
 class Code:
-    """An IR builder with words for vectors. Pointers are to bytes."""
+    """An IR builder with helpers for vectors. Pointers are to bytes."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.b = context, builder

@@ -28,7 +28,7 @@ from .vectors import Code, Vector
 OUTPUTS, TAPS = 4, 7
 POINTS = OUTPUTS + TAPS - 1
 NODES = np.array([0, *(sign * node for node in (3 / 8, 13 / 16, 5 / 4, 21 / 8) for sign in (1, -1))])  # least error
-WIDEST_VECTOR, FEWEST_CHANNELS = 16, 32  # with fewer channels, the turning costs what it saves
+WIDEST_VECTOR, FEWEST_CHANNELS = 16, 32  # with fewer channels, the transforms cost as much as they save
 BLOCK = 96  # rows of the products at a time, so that they stay in the cache
 
 
@@ -55,9 +55,9 @@ def pack_points(kind: type[Matrix], weight: Tensor) -> Matrix:
     return pack(kind, POINTS, (((spans @ point).mT.flatten(1), None) for point in points))
 
 
-def _turning(table: np.ndarray) -> Any:
+def _transform(table: np.ndarray) -> Any:
     @intrinsic
-    def turn(typing: Any, matrix: Any, x: Any, out: Any) -> Any:
+    def transform(typing: Any, matrix: Any, x: Any, out: Any) -> Any:
         """out = table @ x, with the table in the code. `matrix` only names the width of a vector."""
         floats = Vector(F32, LAYOUTS[matrix.instance_class].lanes)
 
@@ -77,14 +77,14 @@ def _turning(table: np.ndarray) -> Any:
 
         return types.void(matrix, x, out), emit
 
-    return turn
+    return transform
 
 
-_to_points, _to_outputs = _turning(np.linalg.inv(_evaluation(POINTS)).T), _turning(_evaluation(OUTPUTS).T)
+_to_points, _to_outputs = _transform(np.linalg.inv(_evaluation(POINTS)).T), _transform(_evaluation(OUTPUTS).T)
 
 
 @parallel
-def _enter(step: int, matrix: Matrix, x: np.ndarray, points: np.ndarray) -> None:
+def _transform_inputs(step: int, matrix: Matrix, x: np.ndarray, points: np.ndarray) -> None:
     _to_points(matrix, x[OUTPUTS * step :], points[:, step])
 
 
@@ -95,7 +95,7 @@ def _multiply(task: int, matrix: Matrix, x: np.ndarray, dilation: int, reach: in
 
 
 @parallel
-def _leave(
+def _transform_outputs(
     step: int, matrix: Matrix, points: np.ndarray, bias: np.ndarray, skip: np.ndarray, wide: np.ndarray, out: np.ndarray
 ) -> None:
     _to_outputs(matrix, points[:, step], wide[OUTPUTS * step :])
@@ -112,7 +112,7 @@ def _leave(
 
 @entry
 def convolve(
-    board: np.ndarray, matrix: Matrix, bias: np.ndarray, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
+    pool: np.ndarray, matrix: Matrix, bias: np.ndarray, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
 ) -> None:
     """out = skip + bias + the convolution, in steps of `OUTPUTS * dilation` rows, which out must be a multiple of.
 
@@ -128,7 +128,9 @@ def convolve(
     narrow_before, narrow_after = before.reshape(POINTS, -1, inputs), after.reshape(POINTS, -1, outputs)
     for first in range(0, steps, most):
         count, row = min(most, steps - first), first * OUTPUTS
-        _enter(board, count + further, (matrix, wide_x[row:], before))
+        _transform_inputs(pool, count + further, (matrix, wide_x[row:], before))
         product = matrix, narrow_before, dilation, further * dilation, count * dilation, narrow_after
-        _multiply(board, POINTS * matrix.bias.shape[1], product)
-        _leave(board, count, (matrix, after, bias, skip[row * dilation :], wide_out[row:], out[row * dilation :]))
+        _multiply(pool, POINTS * matrix.bias.shape[1], product)
+        _transform_outputs(
+            pool, count, (matrix, after, bias, skip[row * dilation :], wide_out[row:], out[row * dilation :])
+        )

@@ -1,21 +1,22 @@
-"""Attention in two Triton kernels that read the cache where it lies. PyTorch needs some thirty, and a copy of it."""
+"""Attention in two Triton kernels that read the cache in place. PyTorch needs about thirty, and copies the cache."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
-from torch import Tensor
+from torch import Tensor, nn
 
-from ...modeling.kv_cache import KVCache
-from ...modeling.transformer import Transformer
+from ...modeling.passes import swap
+from ...modeling.transformer import Attention, AttentionContext, Transformer
 
 
 @triton.jit
 def _rotate_and_store(  # type: ignore[no-untyped-def]
-    qkv,  # [tokens, HEADS + 2 KV_HEADS, SIZE]; q is turned in place
+    qkv,  # [tokens, HEADS + 2 KV_HEADS, SIZE]; q is rotated in place
     q_norm,
     k_norm,
     cos,
@@ -89,38 +90,42 @@ def _attend(  # type: ignore[no-untyped-def]
     tl.store(out + (token * HEADS + head) * SIZE + i, result / total, i < SIZE)
 
 
-class TritonTransformer(Transformer):
-    @classmethod
-    def like(cls, source: Transformer) -> TritonTransformer:
-        return cls(source.config, source.blocks, source.norm).to(source.frequencies.device)
+class TritonAttention(nn.Module):
+    """Replaces an `Attention` that has had the shared passes, and runs only with a cache."""
 
-    def attention(self, cache: KVCache, slots: Tensor, positions: Tensor) -> Callable[[int, Tensor], Tensor]:
-        c, (rows, steps) = self.config, positions.shape
-        cos, sin = self.rotation(positions)
-        lanes, sizes = triton.next_power_of_2(c.head_dim), (steps, cache.data.shape[2], cache.capacity)
+    def __init__(self, source: Attention) -> None:
+        super().__init__()
+        self.config, self.layer = source.config, source.layer
+        self.qkv, self.o_proj = source.qkv, source.o_proj
+        self.q_norm, self.k_norm = source.q_norm, source.k_norm
+
+    def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
+        c, cache, qkv = self.config, context.cache, self.qkv(x)
+        assert cache is not None
+        rows, steps, _ = x.shape
+        norms = (self.q_norm.weight, self.k_norm.weight) if c.qk_norm else (qkv, qkv)
+        entries = cache.data[self.layer], context.slots, context.positions
+        sizes = steps, cache.data.shape[2], cache.capacity
+        lanes, block = triton.next_power_of_2(c.head_dim), min(64, triton.next_power_of_2(cache.capacity))
         heads: dict[str, Any] = {"HEADS": c.heads, "KV_HEADS": c.kv_heads, "SIZE": c.head_dim}
-        block = min(64, triton.next_power_of_2(cache.capacity))
+        arguments = qkv, *norms, context.cos, context.sin, *entries, *sizes, c.norm_eps
+        _rotate_and_store[rows * steps, sum(c.qkv_heads)](
+            *arguments, **heads, LANES=lanes // 2, NORM=c.qk_norm, num_warps=1
+        )
+        out = qkv.new_empty(rows, steps, c.heads * c.head_dim)
+        _attend[rows * steps, c.heads](qkv, *entries, out, *sizes, c.window or 2**30, **heads, LANES=lanes, BLOCK=block)
+        return self.o_proj(out)
 
-        def attend(layer: int, qkv: Tensor) -> Tensor:
-            weights, place = self.blocks[layer], (cache.data[layer], slots, positions)
-            norms = (weights.q_norm.weight, weights.k_norm.weight) if c.qk_norm else (qkv, qkv)
-            _rotate_and_store[rows * steps, c.heads + 2 * c.kv_heads](
-                qkv,
-                *norms,
-                cos,
-                sin,
-                *place,
-                *sizes,
-                c.norm_eps,
-                **heads,
-                LANES=lanes // 2,
-                NORM=c.qk_norm,
-                num_warps=1,
-            )
-            out = qkv.new_empty(rows, steps, c.heads * c.head_dim)
-            _attend[rows * steps, c.heads](
-                qkv, *place, out, *sizes, c.window or 2**30, **heads, LANES=lanes, BLOCK=block
-            )
-            return out
 
-        return attend
+def use_triton(root: nn.Module) -> None:
+    """Replace the attention of each transformer under `root`, once a trial run agrees with PyTorch."""
+    for transformer in [module for module in root.modules() if isinstance(module, Transformer)]:
+        fast = copy.deepcopy(transformer, {id(weight): weight for weight in transformer.parameters()})
+        swap(fast, lambda layer: TritonAttention(layer) if isinstance(layer, Attention) else None)
+        like = next(transformer.parameters())
+        x = torch.randn(2, 4, transformer.config.width, generator=torch.Generator().manual_seed(0)).to(like)
+        slots = torch.arange(2, device=like.device)
+        actual = fast(x, fast.new_cache(2, 4), slots, torch.zeros_like(slots))
+        if torch.cosine_similarity(actual.flatten().float(), transformer(x).flatten().float(), dim=0) < 0.99:
+            raise ArithmeticError("the kernels disagree with PyTorch")
+        transformer.layers = fast.layers

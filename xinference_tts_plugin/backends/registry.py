@@ -1,0 +1,34 @@
+"""The backends, and what each can run. Adding one takes a `Runner` and a row here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+from .runner import Runner
+
+
+@dataclass(frozen=True)
+class Backend:
+    runner: str  # its class, which is imported only when it is chosen
+    devices: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    quantizations: tuple[str, ...]
+
+    def runs(self, device: str, dtype: str, quantization: str) -> bool:
+        return device in self.devices and dtype in self.dtypes and quantization in self.quantizations
+
+    def runner_class(self) -> type[Runner]:
+        return resolve_name(f"{__package__}.{self.runner}")
+
+    def __str__(self) -> str:
+        quantizations, devices, dtypes = map(" or ".join, (self.quantizations, self.devices, self.dtypes))
+        return f"{quantizations} on {devices} with dtype {dtypes}"
+
+
+# "auto" takes the first that runs the other settings.
+BACKENDS = {
+    "cuda": Backend("cuda:CudaRunner", ("cuda",), ("float32", "bfloat16"), ("exact",)),
+    "torch": Backend("pytorch:TorchRunner", ("cuda", "mps", "cpu"), ("float32", "bfloat16"), ("exact",)),
+    "cpu": Backend("cpu:CpuRunner", ("cpu",), ("float32",), ("int8", "int4", "exact")),
+}
