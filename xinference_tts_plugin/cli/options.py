@@ -62,11 +62,7 @@ def file_options(prompt_speech: Path | None, lexicon: Path | None, encoding: str
     if prompt_speech:
         options["prompt_speech"] = prompt_speech.read_bytes()
     if lexicon:
-        # `encoding` is the text's, which the lexicon need not share.
-        try:
-            options["lexicon"] = read_text(lexicon)
-        except InvalidRequest:
-            options["lexicon"] = read_text(lexicon, encoding)
+        options["lexicon"] = read_text(lexicon, if_unsure=encoding)  # it need not share the text's encoding
         Lexicon.parse(options["lexicon"])
     return options
 
