@@ -20,8 +20,9 @@ import numpy as np
 
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio import decode_clip, encode
-from xinference_tts_plugin.books import LocalSpeaker, Output, narrate, read_document
+from xinference_tts_plugin.books import Output, narrate, read_document
 from xinference_tts_plugin.diagnostics.memory import peak_bytes
+from xinference_tts_plugin.synthesizers import LocalSynthesizer
 from xinference_tts_plugin.voices import Library, Voice
 
 PROSE = (
@@ -47,7 +48,7 @@ def whole_book(arguments: argparse.Namespace, folder: Path, words: int) -> str:
         began = time.perf_counter()
         document = read_document(manuscript(words).encode(), "book.md")
         options = {"seed": 0, **dict(arguments.option)}
-        report = narrate(document, LocalSpeaker(model), Output(folder / "book.m4b"), folder / "work", options)
+        report = narrate(document, LocalSynthesizer(model), Output(folder / "book.m4b"), folder / "work", options)
         seconds = time.perf_counter() - began
     peak = peak_bytes()
     return (

@@ -1,4 +1,4 @@
-"""A speaker with no model, for tests of all that surrounds one."""
+"""A synthesizer with no model, for tests of all that surrounds one."""
 
 import zlib
 
@@ -13,9 +13,10 @@ RATE = 8000
 class Hummer:
     """Hums a note for each text, a millisecond for each character on top of 50."""
 
-    identity, tags, drifts = "Model float32 exact", (), False
+    identity = "Model float32 exact"
 
     def __init__(self):
+        self.info = {"tags": ()}
         self.asked, self.failing = {}, set()
 
     def voice_content(self, name):

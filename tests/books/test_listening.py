@@ -10,7 +10,8 @@ import pytest
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio import decode_clip, encode
-from xinference_tts_plugin.books import LocalSpeaker, Output, narrate, read_document
+from xinference_tts_plugin.books import Output, narrate, read_document
+from xinference_tts_plugin.synthesizers import LocalSynthesizer
 
 CHAPTER = Path(__file__).with_name("chapter.md")
 WINDOW = 29  # seconds that Whisper hears at once
@@ -34,7 +35,7 @@ def read_cues(path):
 def test_whisper_recovers_a_chapter_and_its_subtitles_line_up(tmp_path):
     with load("Piper") as model:
         document = read_document(CHAPTER.read_bytes(), CHAPTER.name)
-        narrate(document, LocalSpeaker(model), Output(tmp_path / "book.m4b"), tmp_path / "work", {"seed": 1})
+        narrate(document, LocalSynthesizer(model), Output(tmp_path / "book.m4b"), tmp_path / "work", {"seed": 1})
     samples, rate = decode_clip((tmp_path / "book.m4b").read_bytes(), max_seconds=3600)
     cues = list(read_cues(tmp_path / "book.srt"))
     assert words(" ".join(text for *_, text in cues)) == words(CHAPTER.read_text())

@@ -12,9 +12,10 @@ from tests.support.signals import voiced, wav_bytes
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT, until
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.audio import decode_clip
-from xinference_tts_plugin.books import Chapter, Document, LocalSpeaker, Output, Stopped, narrate, read_document
+from xinference_tts_plugin.books import Chapter, Document, Output, Stopped, narrate, read_document
 from xinference_tts_plugin.books.workfolder import WorkFolder
 from xinference_tts_plugin.client import Reply
+from xinference_tts_plugin.synthesizers import LocalSynthesizer
 from xinference_tts_plugin.voices import Library, Voice
 
 ANIMALS = ["cat", "dog", "owl", "fox", "hen", "bee"]
@@ -22,15 +23,15 @@ SHORT = {"max_new_tokens": 6}
 # The command line, except that its fourth segment never ends, so a signal finds it at work.
 COMMAND = f"""
 import itertools
-from xinference_tts_plugin.books import LocalSpeaker
+from xinference_tts_plugin.synthesizers import LocalSynthesizer
 from xinference_tts_plugin.cli import main
 
-def speak(self, text, options, stop, calls=itertools.count(), speak=LocalSpeaker.speak):
+def speak(self, text, options, stop, calls=itertools.count(), speak=LocalSynthesizer.speak):
     if next(calls) == 3:
         text, options = {ENDLESS_TEXT!r}, dict(options, max_new_tokens={ENDLESS_FRAMES})
     return speak(self, text, options, stop)
 
-LocalSpeaker.speak = speak
+LocalSynthesizer.speak = speak
 main()
 """
 
@@ -41,7 +42,7 @@ def story(animals=ANIMALS, titles=("Morning", "夜 / Night?")):
     return Document("A Farm", "Nobody", None, tuple(map(Chapter, titles, texts)), None)
 
 
-class Watched(LocalSpeaker):
+class Watched(LocalSynthesizer):
     """Notes what it is asked to say, and calls the texts in `failing` runaway."""
 
     def __init__(self, model):
@@ -204,7 +205,7 @@ def test_a_book_that_is_interrupted_and_then_killed_resumes_to_the_same_bytes(ti
 
     def finish(name, options):
         document = read_document((tmp_path / "farm.txt").read_bytes(), "farm.txt")
-        speaker, output = LocalSpeaker(tiny("qwen3-customvoice"), folder), Output(tmp_path / f"{name}.m4b")
+        speaker, output = LocalSynthesizer(tiny("qwen3-customvoice"), folder), Output(tmp_path / f"{name}.m4b")
         report = narrate(document, speaker, output, tmp_path / f"{name}.work", SHORT | options, concurrency=1)
         return report.reused, [file.read_bytes() for file in report.files]
 

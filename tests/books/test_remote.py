@@ -8,8 +8,9 @@ import pytest
 
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import InvalidRequest, SynthesisFailed
-from xinference_tts_plugin.books import Chapter, Document, Output, ServerSpeaker, narrate
+from xinference_tts_plugin.books import Chapter, Document, Output, narrate
 from xinference_tts_plugin.client import AccessRefused, HungUp, Server, Unreachable
+from xinference_tts_plugin.synthesizers import ServedSynthesizer
 
 
 @pytest.fixture
@@ -125,9 +126,9 @@ def test_a_book_is_read_through_xinference(server, served_piper, tmp_path):
     document = Document("Trip", None, None, tuple(map(Chapter, ("Going", "Coming"), texts)), None)
     with Server(server.endpoint) as client:
         with pytest.raises(InvalidRequest, match="No model 'absent' is running"):
-            ServerSpeaker(client, "absent")
+            ServedSynthesizer(client, "absent")
         assert client.abilities("Piper")["sampling"].keys() == {"temperature"}
-        arguments = document, ServerSpeaker(client, "Piper"), Output(tmp_path / "trip.m4b"), tmp_path / "work"
+        arguments = document, ServedSynthesizer(client, "Piper"), Output(tmp_path / "trip.m4b"), tmp_path / "work"
         assert [narrate(*arguments, {}).spoken for _ in range(2)] == [3, 0]
         with pytest.raises(InvalidRequest, match="Unknown voice"):
             narrate(*arguments, {"voice": "nobody"})

@@ -6,8 +6,9 @@ import pytest
 
 from tests.compatibility.interrupted import FIXTURES, OPTIONS, weights
 from xinference_tts_plugin.audio import decode_clip
-from xinference_tts_plugin.books import LocalSpeaker, Output, ServerSpeaker, narrate, open_document
+from xinference_tts_plugin.books import Output, narrate, open_document
 from xinference_tts_plugin.client import Server
+from xinference_tts_plugin.synthesizers import LocalSynthesizer, ServedSynthesizer
 from xinference_tts_plugin.voices import Alias, Library
 
 
@@ -51,11 +52,11 @@ def assert_resumes(name, model, tmp_path):
 
 
 def test_a_book_resumes_on_a_model_known_by_name(library, tiny, tmp_path):
-    assert_resumes("named.work", LocalSpeaker(tiny("spark-0.5b")), tmp_path)
+    assert_resumes("named.work", LocalSynthesizer(tiny("spark-0.5b")), tmp_path)
 
 
 def test_a_book_resumes_on_a_model_known_by_its_files(library, tiny, tmp_path):
-    assert_resumes("folder.work", LocalSpeaker(tiny("spark-0.5b"), weights(tmp_path / "weights")), tmp_path)
+    assert_resumes("folder.work", LocalSynthesizer(tiny("spark-0.5b"), weights(tmp_path / "weights")), tmp_path)
 
 
 def test_a_book_resumes_through_a_server(server, served_cloner, tmp_path):
@@ -63,7 +64,7 @@ def test_a_book_resumes_through_a_server(server, served_cloner, tmp_path):
     names = shared.import_(FIXTURES / "voices.zip")
     try:
         with Server(server.endpoint) as client:
-            assert_resumes("served.work", ServerSpeaker(client, "cloner"), tmp_path)
+            assert_resumes("served.work", ServedSynthesizer(client, "cloner"), tmp_path)
     finally:
         for name in names:
             shared.remove(name)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -51,15 +52,15 @@ def test_arrivals_do_not_wait_and_every_outcome_is_counted():
     count = len(arrivals(100, 0.1, seed=0))
     everyone, texts = threading.Barrier(count, timeout=60), []
 
-    def speak(text, seed, heard):
+    def stream(text, options, heard):
         texts.append(text)
         everyone.wait()
-        if seed < 3:
+        if (seed := options["seed"]) < 3:
             raise SynthesisFailed("broken") if seed else Overloaded("full")
         heard(2.0)
         return {"new stage": 0.5}
 
-    level = summarise(*Traffic(speak, "Hello.", seed=0).rate(100, 0.1), {}, rate=100)
+    level = summarise(*Traffic(SimpleNamespace(stream=stream), "Hello.", {}, seed=0).rate(100, 0.1), {}, rate=100)
     assert (level.requests, level.refused, level.errors) == (count, 1, ["broken"] * 2)
     assert level.throughput * level.seconds == pytest.approx(2 * (count - 3)) and level.stages == {"new stage": 0.5}
     assert len({text.split()[0] for text in texts}) == count > 3

@@ -12,7 +12,7 @@ import yaml
 
 from tests.docs.interface import COMMAND, request_options, spellings
 from tests.docs.manual import BLOCKS, ROOT, commands
-from xinference_tts_plugin.cli.options import PassThroughCommand
+from xinference_tts_plugin.cli.arguments import PassThroughCommand
 from xinference_tts_plugin.serving import launch
 
 XINFERENCE = distribution("xinference").entry_points.select(group="console_scripts")

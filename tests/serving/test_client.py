@@ -6,8 +6,8 @@ from dataclasses import asdict
 import pytest
 
 from xinference_tts_plugin import InvalidRequest
-from xinference_tts_plugin.books import ServerSpeaker
 from xinference_tts_plugin.client import Server
+from xinference_tts_plugin.synthesizers import ServedSynthesizer
 from xinference_tts_plugin.voices import Library
 
 SHORT = {"max_new_tokens": 6, "seed": 1}
@@ -36,7 +36,7 @@ def test_a_model_s_abilities_are_those_that_it_has_in_python(remote, served_clon
 
 
 def test_a_voice_is_saved_spoken_renamed_and_replaced(remote, served_cloner, berta, clip):
-    name, speaker = berta["name"], ServerSpeaker(remote, "cloner")
+    name, speaker = berta["name"], ServedSynthesizer(remote, "cloner")
     assert remote.voice(name) == berta
     assert (berta["attributes"], berta["model"], berta["seed"], berta["description"]) == (
         {"pitch": "low"},

@@ -12,7 +12,8 @@ from tests.support.trained import OPTIONS
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio import decode_clip, encode
-from xinference_tts_plugin.books import LocalSpeaker, Output, narrate, read_document
+from xinference_tts_plugin.books import Output, narrate, read_document
+from xinference_tts_plugin.synthesizers import LocalSynthesizer
 
 RATE = 24000
 
@@ -54,7 +55,7 @@ def test_a_segment_that_is_ready_in_a_stream_gets_the_loudness_of_a_whole_one(mo
 @pytest.mark.download
 def test_each_subtitle_of_a_book_holds_its_own_sentence(model, sentences, tmp_path):
     document = read_document("\n\n".join(sentences).encode(), "story.txt")
-    narrate(document, LocalSpeaker(model), Output(tmp_path / "book.m4b"), tmp_path / "work", OPTIONS)
+    narrate(document, LocalSynthesizer(model), Output(tmp_path / "book.m4b"), tmp_path / "work", OPTIONS)
     samples, rate = decode_clip((tmp_path / "book.m4b").read_bytes())
     cues = list(read_cues(tmp_path / "book.srt"))
     assert [text for *_, text in cues] == sentences

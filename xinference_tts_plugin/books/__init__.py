@@ -4,17 +4,13 @@ from .assembly import Output
 from .documents import Chapter, Document, open_document, read_document
 from .narrator import Report, narrate
 from .progress import Progress, Stopped
-from .speakers import LocalSpeaker, ServerSpeaker, Speaker
 
 __all__ = [
     "Chapter",
     "Document",
-    "LocalSpeaker",
     "Output",
     "Progress",
     "Report",
-    "ServerSpeaker",
-    "Speaker",
     "Stopped",
     "narrate",
     "open_document",

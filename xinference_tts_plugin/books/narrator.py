@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidRequest
+from ..synthesizers import Synthesizer
 from .assembly import Assembly, Flaw, Output
 from .documents import Document
 from .progress import Meter, Progress
 from .recording import record
 from .script import BookOptions, write_script
-from .speakers import Speaker
 from .workfolder import WorkFolder
 
 CONCURRENCY = 16
@@ -31,7 +31,7 @@ class Report:
 
 def narrate(
     document: Document,
-    speaker: Speaker,
+    synthesizer: Synthesizer,
     output: Output,
     work_folder: Path,
     options: Mapping[str, Any],
@@ -48,9 +48,9 @@ def narrate(
         raise InvalidRequest(f"Invalid concurrency {concurrency}: it must be 1 or more.")
     parsed, meter = BookOptions.parse(options), Meter(progress, stop)
     with WorkFolder(work_folder) as work:
-        chapters = write_script(document, speaker, parsed, work.seed(parsed.seed))
+        chapters = write_script(document, synthesizer, parsed, work.seed(parsed.seed))
         lines = [line for chapter in chapters for line in chapter.lines]
-        spoken = record(lines, speaker, work, concurrency, meter)
+        spoken = record(lines, synthesizer, work, concurrency, meter)
         assembly = Assembly(work, output, parsed.audio, meter)
         assembly.write(document, chapters)
     reused = len({line.key for line in lines}) - spoken

@@ -8,15 +8,15 @@ from collections import deque
 from collections.abc import Sequence
 
 from ..client import Reply
+from ..synthesizers import Synthesizer
 from .progress import Meter
 from .script import Line
-from .speakers import Speaker
 from .workfolder import WorkFolder
 
 GLANCE = 0.1  # seconds between looks at whether to stop
 
 
-def record(lines: Sequence[Line], speaker: Speaker, work: WorkFolder, concurrency: int, meter: Meter) -> int:
+def record(lines: Sequence[Line], synthesizer: Synthesizer, work: WorkFolder, concurrency: int, meter: Meter) -> int:
     """Gives how many segments it had spoken. Only the calling thread writes, so nothing is stored after a stop."""
     distinct = list({line.key: line for line in lines}.values())
     pending = deque(
@@ -31,7 +31,7 @@ def record(lines: Sequence[Line], speaker: Speaker, work: WorkFolder, concurrenc
 
     def speak(line: Line, attempt: int) -> None:
         try:
-            finished.put((line, attempt, speaker.speak(line.segment.spoken, line.request(attempt), over)))
+            finished.put((line, attempt, synthesizer.speak(line.segment.spoken, line.request(attempt), over)))
         except Exception as error:
             finished.put((line, attempt, error))
 

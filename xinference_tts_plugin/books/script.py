@@ -13,12 +13,12 @@ from pydantic import BaseModel, Field
 
 from ..audio.mixing import AudioOptions
 from ..errors import InvalidRequest, validated
+from ..synthesizers import Synthesizer
 from ..text.language import language_code
 from ..text.lexicon import Lexicon
 from ..text.segments import Pause, Segment, TextSettings, segments
 from ..utils.wire import absent
 from .documents import Document
-from .speakers import Speaker
 
 SEGMENT_BYTES = 200  # every model takes this much whole
 CLIP_OPTIONS = ("prompt_speech", "prompt_text", "reference_text")
@@ -89,13 +89,13 @@ class ChapterScript:
         return [part for part in self.parts if isinstance(part, Line)]
 
 
-def write_script(document: Document, speaker: Speaker, options: BookOptions, seed: int) -> list[ChapterScript]:
+def write_script(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterScript]:
     """The chapters that have something to say."""
     language = str(options.model.get("language") or document.language or "auto")
     settings = TextSettings(
         language=None if language.lower() == "auto" else language_code(language),
         normalize=options.reading.normalize,
-        keep=speaker.tags,
+        keep=tuple(synthesizer.info["tags"]),
         lexicon=options.lexicon,
         max_bytes=SEGMENT_BYTES,
     )
@@ -105,10 +105,10 @@ def write_script(document: Document, speaker: Speaker, options: BookOptions, see
         asked = options.model
         if voice is not None:
             asked = {name: value for name, value in asked.items() if name not in CLIP_OPTIONS} | {"voice": voice}
-        content = speaker.voice_content(str(asked["voice"])) if "voice" in asked else ""
+        content = synthesizer.voice_content(str(asked["voice"])) if "voice" in asked else ""
         # As text, so that 0.7 from Python and "0.7" from the command line are the same.
         spelled = {name: _spelled(value) for name, value in asked.items()}
-        return asked, _digest(speaker.identity, content, spelled)
+        return asked, _digest(synthesizer.identity, content, spelled)
 
     def line(segment: Segment) -> Line:
         asked, sound = role(segment.voice)

@@ -9,11 +9,11 @@ import typer
 from ..errors import SpeechError
 from ..utils.labels import one_line
 from . import voices
+from .arguments import PassThroughCommand
 from .bench import bench
 from .book import book
 from .check import check
 from .models import models
-from .options import PassThroughCommand
 from .say import say
 from .serve import serve
 from .studio import studio

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -15,7 +14,8 @@ import typer
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.files import check_writable, write_file
 from ..utils.labels import one_line
-from .options import ApiKey, Device, Dtype, Hub, Quantization, Voice
+from .loading import open_synthesizer
+from .options import ApiKey, Device, Dtype, Endpoint, Hub, Quantization, VoiceName
 
 if TYPE_CHECKING:
     from ..diagnostics.figures import Level
@@ -34,11 +34,11 @@ def bench(
     rate: Annotated[str | None, typer.Option(help="Requests a second that arrive at random, such as 10,20.")] = None,
     seconds: Annotated[float, typer.Option(help="How long each rate lasts.")] = 20,
     text: Annotated[str, typer.Option(help="What each request says, after two names that differ.")] = TEXT,
-    voice: Voice = None,
+    voice: VoiceName = None,
     frames: Annotated[int | None, typer.Option(min=1, help="End each segment after this many frames.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the arrivals and of the speech.")] = 0,
     output: Annotated[Path, typer.Option("--output", "-o", help="The plot goes beside it.")] = Path("bench.json"),
-    endpoint: Annotated[str | None, typer.Option(help="A Xinference server that runs the model.")] = None,
+    endpoint: Endpoint = None,
     api_key: ApiKey = None,
     device: Device = "auto",
     dtype: Dtype = "auto",
@@ -48,7 +48,7 @@ def bench(
 ) -> None:
     """Measure first audio, throughput and the time per stage under rising load."""
     from ..diagnostics.figures import summarise
-    from ..diagnostics.targets import InProcess, OnServer
+    from ..diagnostics.hardware import describe_hardware, peak_memory
     from ..diagnostics.traffic import Traffic
 
     # All that can be refused without the model is refused before the wait for it.
@@ -59,30 +59,20 @@ def bench(
     if output.suffix != ".json":
         raise InvalidRequest(f"Cannot write {output}. Name a .json file.")
     check_writable(output)
-    if endpoint and (device, dtype, quantization, max_batch, hub) != ("auto", "auto", "auto", None, None):
-        raise InvalidRequest(
-            "With --endpoint, the server chooses --device, --dtype, --quantization, --max-batch and --hub."
-        )
 
-    options, levels = {"voice": voice, "max_new_tokens": frames}, []
-    with ExitStack() as stack:
-        target: InProcess | OnServer
-        if endpoint:
-            target = OnServer(endpoint, api_key, model, options)
-        else:
-            from .. import load
-
-            loaded = stack.enter_context(load(model, device, dtype, quantization, hub=hub, max_batch=max_batch))
-            target = InProcess(loaded, options)
-        traffic = Traffic(target.speak, text, seed)
+    levels = []
+    loading = {"device": device, "dtype": dtype, "quantization": quantization, "max_batch": max_batch, "hub": hub}
+    with open_synthesizer(model, endpoint, api_key, **loading) as synthesizer:
+        local_device = None if endpoint else synthesizer.info["device"]
+        traffic = Traffic(synthesizer, text, {"voice": voice, "max_new_tokens": frames}, seed)
         traffic.warm_up()
         for count in counts:
             typer.echo(f"Streams: {count}", err=True)
-            levels.append(summarise(*traffic.streams(count, rounds), target.peak_memory(), streams=count))
+            levels.append(summarise(*traffic.streams(count, rounds), peak_memory(local_device), streams=count))
         for pace in rates:
             typer.echo(f"Requests a second: {pace:g}", err=True)
-            levels.append(summarise(*traffic.rate(pace, seconds), target.peak_memory(), rate=pace))
-        about = target.describe()
+            levels.append(summarise(*traffic.rate(pace, seconds), peak_memory(local_device), rate=pace))
+        about = {"model": synthesizer.info, **describe_hardware(local_device)}
 
     settings = {"streams": counts, "rounds": rounds, "rates": rates, "seconds": seconds, "text": text, "voice": voice}
     settings |= {"frames": frames, "seed": seed, "max_batch": max_batch}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,19 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
-from .options import (
-    ApiKey,
-    Device,
-    Dtype,
-    Encoding,
-    Hub,
-    LexiconFile,
-    PromptSpeech,
-    Quantization,
-    describe_flaw,
-    file_options,
-    split_arguments,
-)
+from ..utils.labels import describe_flaw
+from .arguments import file_options, split_arguments
+from .loading import open_synthesizer
+from .options import ApiKey, Device, Dtype, Encoding, Endpoint, Hub, LexiconFile, PromptSpeech, Quantization
 
 if TYPE_CHECKING:
     from ..books import Progress, Report
@@ -47,7 +38,7 @@ def book(
     work_folder: Annotated[
         Path | None, typer.Option(help="Keeps the finished segments.  [default: the output's name, .work]")
     ] = None,
-    endpoint: Annotated[str | None, typer.Option(help="A Xinference server that runs the model.")] = None,
+    endpoint: Endpoint = None,
     api_key: ApiKey = None,
     concurrency: Annotated[int, typer.Option(min=1, max=64, help="Segments spoken at once.")] = 16,
     prompt_speech: PromptSpeech = None,
@@ -63,16 +54,13 @@ def book(
     Run the same command again to resume, or after an edit: only what is missing is spoken.
     Any other --option value is as for `say`, such as --voice, --language, --seed, --speed and --loudness.
     """
-    from .. import books, catalog
+    from .. import books
     from ..books.script import DESIGN_ADVICE, BookOptions
-    from ..client import Server
 
     # All that can be refused without the model is refused before the wait for it.
     names, options = split_arguments(arguments)
     if len(names) != 1:
         raise InvalidRequest(f"Give one file to read. Found {len(names)}.")
-    if endpoint and (device, dtype, quantization, hub) != ("auto", "auto", "auto", None):
-        raise InvalidRequest("With --endpoint, the server chooses --device, --dtype, --quantization and --hub.")
     source = Path(names[0])
     document = books.open_document(source, encoding)
     options |= file_options(prompt_speech, lexicon, encoding)
@@ -83,22 +71,13 @@ def book(
         raise InvalidRequest(f"The book would overwrite {source}. Name another --output.")
     work_folder = work_folder or path.with_suffix(".work")
 
+    settings = {"device": device, "dtype": dtype, "quantization": quantization, "hub": hub}
     try:
-        with ExitStack() as stack:
-            speaker: books.Speaker
-            if endpoint:
-                speaker = books.ServerSpeaker(stack.enter_context(Server(endpoint, api_key)), model)
-            else:
-                from .. import load
-
-                loaded = stack.enter_context(load(model, device, dtype, quantization, hub=hub))
-                named = model.lower() in map(str.lower, catalog.entries())
-                speaker = books.LocalSpeaker(loaded, None if named else Path(model).expanduser())
-            if speaker.drifts:
+        with open_synthesizer(model, endpoint, api_key, **settings) as synthesizer, _progress_bars() as show:
+            if synthesizer.info["designs"]:
                 typer.echo(f"Warning: this model makes up a new speaker for each sentence. {DESIGN_ADVICE}", err=True)
-            show = stack.enter_context(_progress_bars())
             report = books.narrate(
-                document, speaker, target, work_folder, options, concurrency=concurrency, progress=show
+                document, synthesizer, target, work_folder, options, concurrency=concurrency, progress=show
             )
     except KeyboardInterrupt:
         typer.echo(f"Stopped. Finished segments are in {work_folder}: run the same command to resume.", err=True)

@@ -8,7 +8,7 @@ import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.labels import one_line, shortened
-from .options import Device, Dtype, Hub, Quantization, Voice
+from .options import Device, Dtype, Hub, Quantization, VoiceName
 
 if TYPE_CHECKING:
     from ..diagnostics.findings import Finding
@@ -20,7 +20,7 @@ def check(
     frames: Annotated[int, typer.Option(min=1, help="The most steps to compare in each sentence.")] = 32,
     text: Annotated[list[str] | None, typer.Option(help="A sentence in place of ours. Repeat it for more.")] = None,
     language: Annotated[str, typer.Option(help="Of those sentences.")] = "en",
-    voice: Voice = None,
+    voice: VoiceName = None,
     device: Device = "auto",
     dtype: Dtype = "auto",
     quantization: Quantization = "auto",

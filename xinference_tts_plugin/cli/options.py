@@ -1,18 +1,9 @@
-"""What the commands that speak share: where the model runs, and the options that pass through to it."""
+"""The options that several commands declare."""
 
-from __future__ import annotations
-
-import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
-
-from ..errors import InvalidRequest
-
-OPTION = re.compile(r"--([a-z][\w-]*)(?:=(.*))?", re.DOTALL)
-DASHED_TEXT = re.compile(r"-(?!-).*\s", re.DOTALL)
 
 ModelName = Annotated[str, typer.Option("--model", "-m", help="A name from `xinference-tts models`, or a folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
@@ -20,53 +11,8 @@ Dtype = Annotated[str, typer.Option(help="auto, float32 or bfloat16.")]
 Quantization = Annotated[str, typer.Option(help="auto, exact, int8 or int4.")]
 Hub = Annotated[str | None, typer.Option(help="huggingface or modelscope.")]
 ApiKey = Annotated[str | None, typer.Option(envvar="XINFERENCE_API_KEY", help="For that server.")]
-Voice = Annotated[str | None, typer.Option(help="A preset or a voice of the library.")]
+VoiceName = Annotated[str | None, typer.Option(help="A preset or a voice of the library.")]
 PromptSpeech = Annotated[Path | None, typer.Option(help="A recording of the voice to clone.")]
 LexiconFile = Annotated[Path | None, typer.Option(help="A file of words and what to say for them.")]
 Encoding = Annotated[str | None, typer.Option(help="Of the text, where it is not recognised: gbk, cp1252...")]
-
-
-class PassThroughCommand(TyperCommand):
-    """Leaves the options that it does not know among the arguments, for the model."""
-
-    ignore_unknown_options = True
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        # Without a space in front, "-5 more" would be a cluster of short options, with -m among them.
-        return super().parse_args(ctx, [f" {arg}" if DASHED_TEXT.match(arg) else arg for arg in args])
-
-
-def split_arguments(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """Tell plain arguments from the model's options. Values stay strings, which the request converts and checks."""
-    plain, options = [], {}
-    remaining = iter(arguments)
-    for argument in remaining:
-        if not (option := OPTION.fullmatch(argument)):
-            plain.append(argument.lstrip(" "))
-            continue
-        name, value = option.groups()
-        if value is None:
-            value = next(remaining, None)
-            if value is None or OPTION.fullmatch(value):
-                raise InvalidRequest(f"--{name} needs a value. A switch takes true or false.")
-        options[name.replace("-", "_")] = value
-    return plain, options
-
-
-def file_options(prompt_speech: Path | None, lexicon: Path | None, encoding: str | None) -> dict[str, Any]:
-    """The request's options that the command line takes as files."""
-    from ..text.files import read_text
-    from ..text.lexicon import Lexicon
-
-    options: dict[str, Any] = {}
-    if prompt_speech:
-        options["prompt_speech"] = prompt_speech.read_bytes()
-    if lexicon:
-        options["lexicon"] = read_text(lexicon, if_unsure=encoding)  # it need not share the text's encoding
-        Lexicon.parse(options["lexicon"])
-    return options
-
-
-def describe_flaw(problem: str, source: str, start: float) -> str:
-    minutes, seconds = divmod(int(start), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02} {problem}: {' '.join(source.split())!r}"
+Endpoint = Annotated[str | None, typer.Option(help="A Xinference server that runs the model.")]

@@ -10,20 +10,9 @@ import typer
 
 from ..errors import InvalidRequest, SynthesisFailed, unknown
 from ..utils.files import check_writable
-from ..utils.labels import one_line
-from .options import (
-    Device,
-    Dtype,
-    Encoding,
-    Hub,
-    LexiconFile,
-    ModelName,
-    PromptSpeech,
-    Quantization,
-    describe_flaw,
-    file_options,
-    split_arguments,
-)
+from ..utils.labels import describe_flaw, one_line
+from .arguments import file_options, split_arguments
+from .options import Device, Dtype, Encoding, Hub, LexiconFile, ModelName, PromptSpeech, Quantization
 
 
 def say(

@@ -14,7 +14,8 @@ from rich.cells import cell_len
 from ..errors import InvalidRequest
 from ..utils.files import write_file
 from ..utils.labels import one_line, shortened
-from .options import Device, Dtype, Hub, ModelName, PassThroughCommand, Quantization, split_arguments
+from .arguments import PassThroughCommand, split_arguments
+from .options import Device, Dtype, Hub, ModelName, Quantization
 
 if TYPE_CHECKING:
     from ..pipeline.model import Model

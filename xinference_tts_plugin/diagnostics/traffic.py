@@ -9,11 +9,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..errors import Overloaded, SpeechError
-
-# Speaks a text with a seed, tells the callback each chunk's length in seconds, and returns the time per stage.
-Speak = Callable[[str, int, Callable[[float], None]], Mapping[str, float]]
+from ..synthesizers import Synthesizer
 
 # fmt: off
 OPENINGS = (
@@ -66,8 +65,11 @@ class Trial:
 class Traffic:
     """No two requests start alike, or the engine would skip their prompts' work."""
 
-    def __init__(self, speak: Speak, text: str, seed: int) -> None:
-        self._speak, self._text, self._seed = speak, text, seed
+    def __init__(self, synthesizer: Synthesizer, text: str, options: Mapping[str, Any], seed: int) -> None:
+        self._synthesizer = synthesizer
+        self._text = text
+        self._options = options
+        self._seed = seed
         self._numbers = itertools.count()
 
     def warm_up(self) -> None:
@@ -101,7 +103,8 @@ class Traffic:
             return [future.result() for future in running], max(seconds, time.perf_counter() - start)
 
     def _say(self, number: int, heard: Callable[[float], None]) -> Mapping[str, float]:
-        return self._speak(f"{opening(number)} {self._text}", self._seed + number, heard)
+        options = {**self._options, "seed": self._seed + number}
+        return self._synthesizer.stream(f"{opening(number)} {self._text}", options, heard)
 
     def _trial(self, number: int, due: float) -> Trial:
         trial = Trial()

@@ -12,7 +12,8 @@ from typing import Any
 import gradio as gr
 
 from ..audio.subtitles import SUBTITLES
-from ..books import Document, Output, Progress, Report, ServerSpeaker, Stopped, narrate, read_document
+from ..books import Document, Output, Progress, Report, Stopped, narrate, read_document
+from ..synthesizers import ServedSynthesizer
 from .controls import Cast, speed_slider
 from .page import Frame, Page, Updates, Visit, notice, progress, read_file, while_working
 
@@ -87,7 +88,7 @@ class LongTextPage(Page):
         return read_document(visit.required(self.text, "error.no_text").encode(errors="replace"), "speech.txt")
 
     def _read(self, visit: Visit) -> Iterator[Updates]:
-        speaker, document = ServerSpeaker(self.server, self.cast.uid(visit)), self._document(visit)
+        speaker, document = ServedSynthesizer(self.server, self.cast.uid(visit)), self._document(visit)
         options, reports = self.cast.options(visit) | {"speed": visit[self.speed]}, [Progress("speaking", 0.0, None)]
         stop = self._stops[visit.session] = threading.Event()
 

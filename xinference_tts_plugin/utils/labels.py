@@ -12,6 +12,11 @@ def one_line(text: str) -> str:
     return " ".join(_UNSAFE.sub(" ", text).split())
 
 
+def describe_flaw(problem: str, source: str, start: float) -> str:
+    minutes, seconds = divmod(int(start), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02} {problem}: {' '.join(source.split())!r}"
+
+
 def shortened(text: str, length: int) -> str:
     """`text` as one line of at most `length` characters, at a cost that does not depend on the rest."""
     line = one_line(text.lstrip()[: 4 * length])

@@ -1,0 +1,53 @@
+"""The options that a command passes through to the model as part of a request."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from typer.core import TyperCommand
+
+from ..errors import InvalidRequest
+
+OPTION = re.compile(r"--([a-z][\w-]*)(?:=(.*))?", re.DOTALL)
+DASHED_TEXT = re.compile(r"-(?!-).*\s", re.DOTALL)
+
+
+class PassThroughCommand(TyperCommand):
+    """Leaves the options that it does not know among the arguments, for the model."""
+
+    ignore_unknown_options = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # Without a space in front, "-5 more" would be a cluster of short options, with -m among them.
+        return super().parse_args(ctx, [f" {arg}" if DASHED_TEXT.match(arg) else arg for arg in args])
+
+
+def split_arguments(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """Tell plain arguments from the model's options. Values stay strings, which the request converts and checks."""
+    plain, options = [], {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        if not (option := OPTION.fullmatch(argument)):
+            plain.append(argument.lstrip(" "))
+            continue
+        name, value = option.groups()
+        if value is None:
+            value = next(remaining, None)
+            if value is None or OPTION.fullmatch(value):
+                raise InvalidRequest(f"--{name} needs a value. A switch takes true or false.")
+        options[name.replace("-", "_")] = value
+    return plain, options
+
+
+def file_options(prompt_speech: Path | None, lexicon: Path | None, encoding: str | None) -> dict[str, Any]:
+    """The request's options that the command line takes as files."""
+    from ..text.files import read_text
+    from ..text.lexicon import Lexicon
+
+    options: dict[str, Any] = {}
+    if prompt_speech:
+        options["prompt_speech"] = prompt_speech.read_bytes()
+    if lexicon:
+        options["lexicon"] = read_text(lexicon, if_unsure=encoding)  # it need not share the text's encoding
+        Lexicon.parse(options["lexicon"])
+    return options

@@ -1,0 +1,23 @@
+"""What a local and a served model have in common."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from ..client import Reply
+
+
+class Synthesizer(Protocol):
+    """Many threads may call one at once. `identity` and `voice_content` go into the keys of a book's stored takes."""
+
+    info: Mapping[str, Any]  # the fields of `ModelInfo`
+    identity: str  # changes when the model would sound different
+
+    def voice_content(self, name: str) -> str:
+        """A string that changes when the name comes to stand for another voice."""
+
+    def speak(self, text: str, options: Mapping[str, Any], stop: threading.Event) -> Reply:
+        """The text as a whole WAV file."""
+
+    def stream(self, text: str, options: Mapping[str, Any], on_chunk: Callable[[float], None]) -> Mapping[str, float]:
+        """Passes each chunk's length in seconds to `on_chunk`, and returns the time per stage."""
