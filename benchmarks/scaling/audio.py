@@ -9,14 +9,14 @@ import numpy as np
 
 from tests.audio.recordings import blank_png, overstated_mp4, recorded, tone, wav, with_pictures
 from xinference_tts_plugin.audio import Encoder, decode_clip, encode
-from xinference_tts_plugin.audio.clips import MAX_EFFORT
+from xinference_tts_plugin.audio.clips import MAX_CPU_SECONDS
 from xinference_tts_plugin.audio.mixing import AudioOptions, Mixer
 from xinference_tts_plugin.audio.subtitles import srt
 
 from . import Case
 
 RATE, FRAME = 24000, 1920
-OUT_OF_TIME = MAX_EFFORT + 1
+OUT_OF_TIME = MAX_CPU_SECONDS + 1
 
 
 def speech(seconds: int) -> np.ndarray:

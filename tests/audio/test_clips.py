@@ -78,7 +78,7 @@ def test_a_long_recording_is_refused_before_it_is_decoded():
 
 def test_a_recording_that_takes_too_long_to_decode_is_refused_and_not_cut_short(monkeypatch):
     data = wav(tone(20))
-    monkeypatch.setattr(clips._Rationed, "spent", property(lambda file: file.tell() > len(data) // 2))
+    monkeypatch.setattr(clips._TimeLimitedFile, "expired", property(lambda file: file.tell() > len(data) // 2))
     with pytest.raises(InvalidRequest, match="too long to decode"):
         decode_clip(data)
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.signals import voiced
 from xinference_tts_plugin.audio.effects import audio_frame
-from xinference_tts_plugin.audio.loudness import Meter
+from xinference_tts_plugin.audio.loudness import LoudnessMeter
 from xinference_tts_plugin.audio.mixing import LEAD, TAIL, AudioOptions, Mixer
 
 RATE = 24000
@@ -37,7 +37,7 @@ def ffmpeg_lufs(samples, rate):
 
 @pytest.mark.parametrize("rate", [8000, 22050, 48000])
 def test_the_meter_reads_the_standards_reference_tone(rate):
-    meter = Meter(rate)
+    meter = LoudnessMeter(rate)
     meter.write(np.sin(2 * np.pi * 997 * np.arange(3 * rate) / rate))
     assert meter.loudness() == pytest.approx(-3.01, abs=0.25)
 

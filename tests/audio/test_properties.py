@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from xinference_tts_plugin.audio import FORMATS, Encoder
 from xinference_tts_plugin.audio.effects import NOTHING
-from xinference_tts_plugin.audio.loudness import Meter
+from xinference_tts_plugin.audio.loudness import LoudnessMeter
 from xinference_tts_plugin.audio.mixing import AudioOptions, Mixer
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
@@ -56,7 +56,7 @@ def test_levelling_keeps_the_length_and_never_clips(chunks, rate, speed, loudnes
 @seeded
 @given(chunked(), rates)
 def test_the_meter(chunks, rate):
-    piecewise, whole = Meter(rate), Meter(rate)
+    piecewise, whole = LoudnessMeter(rate), LoudnessMeter(rate)
     for chunk in chunks:
         piecewise.write(chunk)
     whole.write(joined(chunks))

@@ -8,7 +8,7 @@ from tests.books.epubs import epub
 from xinference_tts_plugin.books import Chapter, container, documents, open_document, read_document, xhtml
 from xinference_tts_plugin.books import epub as epub_module
 from xinference_tts_plugin.errors import InvalidRequest
-from xinference_tts_plugin.text.markup import Markup, Pause, Voice
+from xinference_tts_plugin.text.markup import MarkupParser, Pause, VoiceTag
 
 PAGE = {"a": "<p>Words.</p>"}
 LOCK = '<encryption><CipherReference URI="OPS/%s"/></encryption>'
@@ -50,12 +50,12 @@ def test_epub_furniture_is_not_read():
 @pytest.mark.parametrize("text", ["# 1 of *them* is `x`", "1984. A year", "- [a](b) <i> _c_ &lt; \\"])
 def test_epub_text_is_not_taken_for_markdown(text):
     escaped = read_document(epub({"a": f"<p>{html.escape(text)}</p>"}), "b.epub").chapters[0].text
-    assert "".join(Markup().read([escaped])) == text
+    assert "".join(MarkupParser().read([escaped])) == text
 
 
 def test_tags_work_in_an_epub():
     text = read_document(epub({"a": "<p>[pause 1s][voice old_man]</p>"}), "b.epub").chapters[0].text
-    assert list(Markup().read([text])) == [Pause(1), Voice("old_man")]
+    assert list(MarkupParser().read([text])) == [Pause(1), VoiceTag("old_man")]
 
 
 def test_text_after_unclosed_tags_and_inline_pictures_is_kept():

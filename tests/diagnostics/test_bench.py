@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from xinference_tts_plugin import InvalidRequest, Overloaded, SynthesisFailed
 from xinference_tts_plugin.cli import app
-from xinference_tts_plugin.diagnostics.figures import summarise
-from xinference_tts_plugin.diagnostics.traffic import Traffic, Trial, arrivals, opening
+from xinference_tts_plugin.diagnostics.load_generator import LoadGenerator, RequestResult, arrivals, unique_prefix
+from xinference_tts_plugin.diagnostics.summary import summarise
 
 WITHOUT_THE_SERVER = """
 import runpy, sys
@@ -52,19 +52,19 @@ def test_arrivals_do_not_wait_and_every_outcome_is_counted():
     count = len(arrivals(100, 0.1, seed=0))
     everyone, texts = threading.Barrier(count, timeout=60), []
 
-    def stream(text, options, heard):
+    def stream(text, options, on_chunk):
         texts.append(text)
         everyone.wait()
         if (seed := options["seed"]) < 3:
             raise SynthesisFailed("broken") if seed else Overloaded("full")
-        heard(2.0)
+        on_chunk(2.0)
         return {"new stage": 0.5}
 
-    level = summarise(*Traffic(SimpleNamespace(stream=stream), "Hello.", {}, seed=0).rate(100, 0.1), {}, rate=100)
+    level = summarise(*LoadGenerator(SimpleNamespace(stream=stream), "Hello.", {}, seed=0).rate(100, 0.1), {}, rate=100)
     assert (level.requests, level.refused, level.errors) == (count, 1, ["broken"] * 2)
     assert level.throughput * level.seconds == pytest.approx(2 * (count - 3)) and level.stages == {"new stage": 0.5}
     assert len({text.split()[0] for text in texts}) == count > 3
-    assert len(set(map(opening, range(3000)))) == 3000
+    assert len(set(map(unique_prefix, range(3000)))) == 3000
 
 
 def test_arrivals_are_poisson():
@@ -73,11 +73,11 @@ def test_arrivals_are_poisson():
 
 
 def test_figures_follow_playback():
-    trials = [Trial(total=6.0) for _ in range(21)]
-    for wait, trial in enumerate(trials):
+    results = [RequestResult(total=6.0) for _ in range(21)]
+    for wait, result in enumerate(results):
         for at in 0, 0.9, 1.9, 3.5 if wait < 2 else 2.5:
-            trial.hear(1.0, wait + at)
-    level = summarise(trials, 42.0, {}, streams=1)
+            result.add_chunk(1.0, wait + at)
+    level = summarise(results, 42.0, {}, streams=1)
     assert (level.first_audio_median, level.first_audio_p95, level.underruns) == (10, 19, 2)
     assert (level.real_time_factor, level.throughput) == (1.5, 2.0)
 

@@ -20,7 +20,7 @@ from .effects import ONE_THREAD
 MIN_SECONDS = 0.5
 MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = MAX_STREAMS = 32
-MAX_EFFORT = 8.0  # seconds of CPU time for each minute that is allowed; an ordinary minute takes about one
+MAX_CPU_SECONDS = 8.0  # seconds of CPU time for each minute that is allowed; an ordinary minute takes about one
 SILENCE = 1e-4  # peak to peak: the last two bits of 16
 STRAY_PACKETS = 2  # a tag or a cut-off frame at the end of a file does not make it unreadable
 
@@ -45,12 +45,12 @@ def decode_clip(data: bytes, max_seconds: float = 60.0) -> tuple[np.ndarray, int
     """A recording as mono float32 with its own rate. Channels are averaged and no gain is applied."""
     if not data:
         raise InvalidRequest(f"The recording is empty. {ADVICE}")
-    if _swells(data, max_seconds):
+    if _is_mp4_bomb(data, max_seconds):
         raise InvalidRequest(UNREADABLE)
-    file = _Rationed(data, MAX_EFFORT * max(1, max_seconds / 60))
+    file = _TimeLimitedFile(data, MAX_CPU_SECONDS * max(1, max_seconds / 60))
     try:
-        with av.open(file, "r", container_options=_restrictions(), **ANY_TAGS) as container:
-            samples, rate = _gather(_frames(container, file), max_seconds)
+        with av.open(file, "r", container_options=_container_options(), **ANY_TAGS) as container:
+            samples, rate = _to_mono(_frames(container, file), max_seconds)
     except InvalidRequest:
         raise
     except (av.FFmpegError, OSError, ValueError) as error:
@@ -65,29 +65,29 @@ def decode_clip(data: bytes, max_seconds: float = 60.0) -> tuple[np.ndarray, int
     return samples, rate
 
 
-def _swells(data: bytes, max_seconds: float) -> bool:
+def _is_mp4_bomb(data: bytes, max_seconds: float) -> bool:
     """Whether a small MP4 header would take gigabytes to open: it is compressed, or claims millions of packets."""
     packets = sum(int.from_bytes(found[1]) for found in MP4_PACKET_COUNT.finditer(data))
     return b"dcomzlib" in data or packets > min(4 * len(data), max_seconds * MAX_RATE)
 
 
-class _Rationed(io.BytesIO):
-    """A file that ends when its reader has used up some CPU time, as junk or a flood of tiny frames makes it do."""
+class _TimeLimitedFile(io.BytesIO):
+    """Reports its end once the thread has used too much CPU time, as it would on junk or on countless tiny frames."""
 
     def __init__(self, data: bytes, seconds: float) -> None:
         super().__init__(data)
         self._deadline = time.thread_time() + seconds
 
     @property
-    def spent(self) -> bool:
+    def expired(self) -> bool:
         return time.thread_time() > self._deadline
 
     def read(self, size: int | None = -1) -> bytes:
-        return b"" if self.spent else super().read(size)
+        return b"" if self.expired else super().read(size)
 
 
 @cache
-def _restrictions() -> dict[str, str]:
+def _container_options() -> dict[str, str]:
     decoders = []  # without a list, FFmpeg decodes every picture in a file just to describe it
     for name in av.codecs_available:
         with suppress(ValueError):
@@ -100,14 +100,14 @@ def _restrictions() -> dict[str, str]:
     }
 
 
-def _frames(container: av.container.InputContainer, file: _Rationed) -> Iterator[av.AudioFrame]:
+def _frames(container: av.container.InputContainer, file: _TimeLimitedFile) -> Iterator[av.AudioFrame]:
     if len(container.streams) > MAX_STREAMS:
         raise InvalidRequest(UNREADABLE)
     if not container.streams.audio:
         raise InvalidRequest(f"The recording has no audio track. {ADVICE}")
     unreadable = 0
     for packet in container.demux(container.streams.audio[0]):
-        if file.spent:  # the last packet is an empty one, so a file that was ended early never passes
+        if file.expired:  # demux always ends with an empty packet, so this is checked after the last read too
             raise InvalidRequest(f"The recording is damaged or unusual: it takes too long to decode. {ADVICE}")
         try:
             yield from packet.decode()
@@ -117,9 +117,10 @@ def _frames(container: av.container.InputContainer, file: _Rationed) -> Iterator
                 raise
 
 
-def _gather(frames: Iterator[av.AudioFrame], max_seconds: float) -> tuple[np.ndarray, int]:
+def _to_mono(frames: Iterator[av.AudioFrame], max_seconds: float) -> tuple[np.ndarray, int]:
     to_float = av.AudioResampler("flt", **ONE_THREAD)  # it keeps the channels, since FFmpeg's downmix has a gain
-    pieces, length, rate = [], 0, 0
+    pieces = []
+    length = rate = 0
     for frame in frames:
         rate = frame.sample_rate
         if not MIN_RATE <= rate <= MAX_RATE:

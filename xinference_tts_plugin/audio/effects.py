@@ -68,11 +68,11 @@ class Tempo:
 
     def finish(self) -> np.ndarray:
         # Silence pushes the ending out of the filter's window, where a flush would cut it short.
-        while len(self._ready) < self._owed():
+        while len(self._ready) < self._samples_due():
             self._filter(np.zeros(self.BLOCK, np.float32))
         return self._release()
 
-    def _owed(self) -> int:
+    def _samples_due(self) -> int:
         return round(self._received / self._speed) - self._sent
 
     def _filter(self, samples: np.ndarray) -> None:
@@ -90,6 +90,6 @@ class Tempo:
         self._waiting, self._ready = waiting[whole:], np.concatenate(pieces)
 
     def _release(self) -> np.ndarray:
-        samples, self._ready = np.split(self._ready, [self._owed()])
+        samples, self._ready = np.split(self._ready, [self._samples_due()])
         self._sent += len(samples)
         return samples

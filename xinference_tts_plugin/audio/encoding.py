@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
@@ -32,7 +32,7 @@ class Format:
     codec: str = ""
     codec_options: Mapping[str, str] = field(default_factory=dict)
     live_options: Mapping[str, str] = field(default_factory=dict)  # the muxer's, when streaming
-    file_options: Mapping[str, str] = field(default_factory=dict)  # and when not
+    file_options: Mapping[str, str] = field(default_factory=dict)  # the muxer's, for a whole file
 
 
 # Pages of 20 ms, where the default waits for a second of audio.
@@ -62,7 +62,7 @@ class ChapterMark(NamedTuple):
 
 def encode(samples: np.ndarray, sample_rate: int, format: str) -> bytes:
     """A whole file, with its true length in the header."""
-    _lookup(format)
+    _check_format(format)
     file = io.BytesIO()
     writer = FileWriter(file, format, sample_rate)
     for start in range(0, len(samples), BLOCK):
@@ -85,7 +85,7 @@ def format_of(path: str | os.PathLike[str], formats: Mapping[str, Format] = FORM
 
 
 class FileWriter:
-    """A recording of any length, into a file that can seek. An M4B takes a cover and chapters as well as tags."""
+    """Audio of any length, into a file that can seek unless it is `live`. Only an M4B takes a cover and chapters."""
 
     def __init__(
         self,
@@ -94,11 +94,14 @@ class FileWriter:
         sample_rate: int,
         tags: Mapping[str, str] | None = None,
         cover: bytes | None = None,
+        live: bool = False,
     ) -> None:
         spec = FILE_FORMATS[format]
-        self._file, self._format, self._sample_rate = file, format, sample_rate
+        options = {"flush_packets": "1", **spec.live_options} if live else spec.file_options
         cover = cover if format == "m4b" else None
-        self._writer = _Writer(file, spec, sample_rate, spec.file_options, tags, cover) if spec.muxer else None
+        self._writer = _FFmpegWriter(file, spec, sample_rate, options, tags, cover) if spec.muxer else None
+        self._file, self._sample_rate = file, sample_rate
+        self._header_needs_size = format == "wav" and not live
         self._pcm_size = 0
         if format == "wav":
             file.write(_wav_header(sample_rate, None))
@@ -108,13 +111,13 @@ class FileWriter:
             self._writer.write(samples)
             return
         self._pcm_size += self._file.write(_pcm(samples))
-        if self._format == "wav" and self._pcm_size + 36 >= UNKNOWN_SIZE:
+        if self._header_needs_size and self._pcm_size + 36 >= UNKNOWN_SIZE:
             raise InvalidRequest("A WAV file holds at most 4 GB. Choose another format, such as FLAC.")
 
     def finish(self, chapters: Sequence[ChapterMark] = ()) -> None:
         if self._writer:
             self._writer.close(chapters)
-        elif self._format == "wav":
+        elif self._header_needs_size:
             self._file.seek(0)
             self._file.write(_wav_header(self._sample_rate, self._pcm_size))
 
@@ -123,24 +126,16 @@ class Encoder:
     """One stream. Each call returns the bytes that are ready, which may be none; joined, they are one file."""
 
     def __init__(self, format: str, sample_rate: int) -> None:
-        spec = _lookup(format)
+        _check_format(format)
         self._pipe = _Pipe()
-        self._writer = None
-        if spec.muxer:
-            self._writer = _Writer(self._pipe, spec, sample_rate, {"flush_packets": "1", **spec.live_options})
-        elif format == "wav":
-            self._pipe.write(_wav_header(sample_rate, None))
+        self._writer = FileWriter(cast("BinaryIO", self._pipe), format, sample_rate, live=True)
 
     def write(self, samples: np.ndarray) -> bytes:
-        if self._writer:
-            self._writer.write(samples)
-        else:
-            self._pipe.write(_pcm(samples))
+        self._writer.write(samples)
         return self._pipe.drain()
 
     def finish(self) -> bytes:
-        if self._writer:
-            self._writer.close()
+        self._writer.finish()
         return self._pipe.drain()
 
 
@@ -159,12 +154,12 @@ class _Pipe:
         return data
 
 
-class _Writer:
-    """FFmpeg's encoder and muxer, at the nearest rate that the codec has and that loses no treble."""
+class _FFmpegWriter:
+    """FFmpeg's encoder and muxer, at the codec's lowest rate that is not below the audio's."""
 
     def __init__(
         self,
-        file: BinaryIO | _Pipe,
+        file: BinaryIO,
         spec: Format,
         sample_rate: int,
         options: Mapping[str, str],
@@ -224,10 +219,9 @@ def _chapter(number: int, mark: ChapterMark) -> Any:
     return {"id": number, "start": start, "end": end, "time_base": Fraction(1, 1000), "metadata": {"title": mark.title}}
 
 
-def _lookup(format: str) -> Format:
+def _check_format(format: str) -> None:
     if format not in FORMATS:
         raise unknown("audio format", format, FORMATS)
-    return FORMATS[format]
 
 
 def _pcm(samples: np.ndarray) -> bytes:

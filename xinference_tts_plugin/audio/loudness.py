@@ -33,15 +33,16 @@ def _k_weighting(sample_rate: int) -> np.ndarray:
     return np.array([np.divide(section, section[3]) for section in sections])
 
 
-class Meter:
+class LoudnessMeter:
     def __init__(self, sample_rate: int) -> None:
-        self._sections, self._state = _k_weighting(sample_rate), np.zeros((2, 2))
+        self._sections = _k_weighting(sample_rate)
+        self._state = np.zeros((2, 2))
         self._hop = round(HOP * sample_rate)
         self._powers: list[float] = []
         self._rest = np.zeros(0)
 
     @property
-    def settled(self) -> bool:
+    def has_block(self) -> bool:
         return len(self._powers) >= HOPS_PER_BLOCK
 
     def write(self, samples: np.ndarray) -> None:
@@ -53,7 +54,7 @@ class Meter:
 
     def loudness(self) -> float | None:
         """Of all that has been written. None for silence."""
-        if self.settled:
+        if self.has_block:
             blocks = np.convolve(self._powers, np.ones(HOPS_PER_BLOCK) / HOPS_PER_BLOCK, "valid")
         else:
             count = len(self._powers) * self._hop + len(self._rest)
@@ -64,19 +65,20 @@ class Meter:
         return OFFSET + 10 * math.log10(blocks[blocks > blocks.mean() * 10 ** (RELATIVE_GATE / 10)].mean())
 
 
-class Leveller:
-    """Each chunk's gain comes from all the audio up to its end. So one chunk gets one exact gain, while a stream
-    waits for its first block and then glides towards that gain."""
+class LoudnessNormalizer:
+    """A chunk's gain is computed from all the audio so far. A whole segment gets one exact gain. A stream waits for
+    its first block, and then ramps from each gain to the next."""
 
     def __init__(self, target: float, sample_rate: int) -> None:
-        self._target, self._meter = target, Meter(sample_rate)
+        self._target = target
+        self._meter = LoudnessMeter(sample_rate)
         self._held = NOTHING
         self._gain: float | None = None
 
     def write(self, samples: np.ndarray) -> np.ndarray:
         self._meter.write(samples)
         self._held = np.concatenate([self._held, samples])
-        return self.finish() if self._meter.settled else NOTHING
+        return self.finish() if self._meter.has_block else NOTHING
 
     def finish(self) -> np.ndarray:
         samples, self._held = self._held, NOTHING
@@ -84,6 +86,7 @@ class Leveller:
         if loudness is None or not len(samples):
             return samples
         gain = 10 ** (min(self._target - loudness, MAX_GAIN) / 20)
-        samples, self._gain = samples * np.linspace(self._gain or gain, gain, len(samples), dtype=np.float32), gain
+        samples = samples * np.linspace(self._gain or gain, gain, len(samples), dtype=np.float32)
+        self._gain = gain
         excess = np.maximum(np.abs(samples) - KNEE, 0)
         return samples - np.sign(samples) * (excess - (1 - KNEE) * np.tanh(excess / (1 - KNEE)))

@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from .effects import MAX_SPEED, MIN_SPEED, NOTHING, Resampler, Tempo
-from .loudness import Leveller
+from .loudness import LoudnessNormalizer
 
 AUDIBLE = 0.003  # a peak of -50 dB
 # A codec may start with a faint click. So a sound must also reach an RMS of -56 dB over this many seconds.
 LEAST_RMS, RMS_WINDOW = 0.0015, 0.01
 LEAD, TAIL = 0.03, 0.06  # seconds of silence that a segment keeps at its edges
-JOIN = 0.004  # seconds over which one piece gives way to the next
+JOIN = 0.004  # seconds of the fade from one piece to the next
 
 
 class AudioOptions(BaseModel):
@@ -55,14 +55,17 @@ class Trimmer:
         if not self.sounded:
             self.leading_silence += int(sounds[0]) if len(sounds) else len(samples)
         sounds += len(self._held)
-        samples, start = np.concatenate([self._held, samples]), 0
+        samples = np.concatenate([self._held, samples])
+        start = 0
         if not self.sounded:
             if not len(sounds):
                 self._held = samples[-self._lead :]
                 return NOTHING
-            self.sounded, start = True, max(0, sounds[0] - self._lead)
+            self.sounded = True
+            start = max(0, sounds[0] - self._lead)
         end = sounds[-1] + 1 + self._tail if len(sounds) else self._tail_left
-        self._held, self._tail_left = samples[end:], max(0, end - len(samples))
+        self._held = samples[end:]
+        self._tail_left = max(0, end - len(samples))
         return samples[start:end]
 
     def finish(self) -> np.ndarray:
@@ -103,13 +106,14 @@ class Mixer:
 
     def speech(self, chunks: Iterable[np.ndarray], trim: bool = True) -> Iterator[np.ndarray]:
         """One segment. Its effects end with it, so nothing of it is held back for the next."""
-        options, effects = self.options, list[Effect]([Trimmer(self.model_rate)] if trim else [])
+        options = self.options
+        effects: list[Effect] = [Trimmer(self.model_rate)] if trim else []
         if options.speed != 1:
             effects.append(Tempo(options.speed, self.model_rate))
         if self.sample_rate != self.model_rate:
             effects.append(Resampler(self.model_rate, self.sample_rate))
         if options.loudness is not None:
-            effects.append(Leveller(options.loudness, self.sample_rate))
+            effects.append(LoudnessNormalizer(options.loudness, self.sample_rate))
         for effect in effects:
             chunks = _through(effect, chunks)
         self._begin_piece()
@@ -117,7 +121,8 @@ class Mixer:
         return map(self._emit, filter(len, chunks))
 
     def _begin_piece(self) -> None:
-        self._left_off, self._fading = self._last, self._fade if self._written else NOTHING
+        self._left_off = self._last
+        self._fading = self._fade if self._written else NOTHING
 
     def _emit(self, samples: np.ndarray) -> np.ndarray:
         """A piece fades in from the value on which the one before it ended, so no join has a step."""
@@ -126,7 +131,8 @@ class Mixer:
             head, rest = np.split(samples, [len(fade)])
             samples = np.concatenate([head + fade * (np.float32(self._left_off) - head), rest])
         if len(samples):
-            self._written, self._last = self._written + len(samples), float(samples[-1])
+            self._written += len(samples)
+            self._last = float(samples[-1])
         return samples
 
 

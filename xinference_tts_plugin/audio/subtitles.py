@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import html
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
+
+from ..utils.labels import display_width
 
 _COLUMNS = 42
 # A line may break at a space or before a CJK character, which keeps its punctuation. Endless words are cut.
@@ -60,8 +61,7 @@ def _clock(seconds: float, decimal: str) -> str:
 def _wrap(text: str) -> str:
     lines = [""]
     for word in _WORD.findall(text):
-        columns = sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in lines[-1] + word)
-        if lines[-1] and columns > _COLUMNS:
+        if lines[-1] and display_width(lines[-1] + word) > _COLUMNS:
             lines.append(word.lstrip())
         else:
             lines[-1] += word

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ from ..errors import InvalidRequest, unknown
 from ..utils.files import check_writable, replacing, write_file
 from ..utils.labels import shortened
 from .documents import Document
-from .progress import Meter
-from .script import ChapterScript, Line
+from .plan import ChapterPlan, SegmentRequest
+from .progress import ProgressTracker
 from .workfolder import WorkFolder
 
 CHAPTER_PAUSE = 1.5  # seconds, at normal speed
@@ -43,7 +43,7 @@ class Output:
         return self.path.with_suffix("")
 
 
-class Cue(NamedTuple):
+class _Cue(NamedTuple):
     source: str
     start: float
     end: float
@@ -58,17 +58,21 @@ class Flaw(NamedTuple):
     start: float
 
 
-class Assembly:
-    def __init__(self, work: WorkFolder, output: Output, options: AudioOptions, meter: Meter) -> None:
-        self._work, self._output, self._options, self._meter = work, output, options, meter
-        self.files: list[Path] = []
-        self.flaws: list[Flaw] = []
-        self.seconds = 0.0
+@dataclass
+class Assembler:
+    work: WorkFolder
+    output: Output
+    options: AudioOptions
+    tracker: ProgressTracker
+    files: list[Path] = field(default_factory=list)
+    flaws: list[Flaw] = field(default_factory=list)
+    seconds: float = 0.0
 
-    def write(self, document: Document, chapters: Sequence[ChapterScript]) -> None:
-        total = sum(line.size for chapter in chapters for line in chapter.lines)
-        self._meter.begin("assembling", total, total)
-        output, tags = self._output, {"album": document.title, "artist": document.author, "genre": "Audiobook"}
+    def write(self, document: Document, chapters: Sequence[ChapterPlan]) -> None:
+        total = sum(request.size for chapter in chapters for request in chapter.requests)
+        self.tracker.begin("assembling", total, total)
+        output = self.output
+        tags = {"album": document.title, "artist": document.author, "genre": "Audiobook"}
         if not output.per_chapter:
             self._write_file(output.path, chapters, tags | {"title": document.title}, document.cover)
             return
@@ -79,51 +83,52 @@ class Assembly:
         ]
         output.folder.mkdir(exist_ok=True)
         names = [file.name for path in paths for file in self._files_of(path)]
-        with self._work.replacing_chapter_files(output.folder, names):
+        with self.work.replacing_chapter_files(output.folder, names):
             for number, (path, chapter) in enumerate(zip(paths, chapters, strict=True), 1):
                 track = {"title": chapter.title, "track": f"{number}/{len(chapters)}"}
                 self._write_file(path, [chapter], tags | track, document.cover)
 
     def _files_of(self, path: Path) -> list[Path]:
         """An audio file, and its subtitles if there are any."""
-        return [path, path.with_suffix(f".{self._output.subtitles}")] if self._output.subtitles else [path]
+        return [path, path.with_suffix(f".{self.output.subtitles}")] if self.output.subtitles else [path]
 
     def _write_file(
-        self, path: Path, chapters: Sequence[ChapterScript], tags: Mapping[str, str | None], cover: bytes | None
+        self, path: Path, chapters: Sequence[ChapterPlan], tags: Mapping[str, str | None], cover: bytes | None
     ) -> None:
-        mixer = Mixer(self._work.read(chapters[0].lines[0].key)[1], self._options)
-        format, cues, marks = format_of(path, FILE_FORMATS), list[Cue](), []
+        mixer = Mixer(self.work.read(chapters[0].requests[0].key)[1], self.options)
+        format = format_of(path, FILE_FORMATS)
+        cues, marks = [], []
         with replacing(path) as file:
             known = {name: shortened(tag, TAG_CHARACTERS) for name, tag in tags.items() if tag}
             writer = FileWriter(file, format, mixer.sample_rate, known, cover)
             for chapter in chapters:
                 start = mixer.seconds
                 for part in chapter.parts:
-                    if isinstance(part, Line):
-                        cues.append(self._write_line(part, mixer, writer, path))
+                    if isinstance(part, SegmentRequest):
+                        cues.append(self._write_segment(part, mixer, writer, path))
                     else:
                         writer.write(mixer.pause(part.seconds))
-                writer.write(mixer.pause(CHAPTER_PAUSE / self._options.speed))
+                writer.write(mixer.pause(CHAPTER_PAUSE / self.options.speed))
                 marks.append(ChapterMark(shortened(chapter.title, TAG_CHARACTERS), start, mixer.seconds))
             writer.finish(marks if format == "m4b" else ())
-            if kind := self._output.subtitles:
+            if kind := self.output.subtitles:
                 file.flush()  # neither file is replaced unless there is room for both
                 write_file(self._files_of(path)[1], SUBTITLES[kind](cues).encode())
         self.files += self._files_of(path)
         self.seconds += mixer.seconds
 
-    def _write_line(self, line: Line, mixer: Mixer, writer: FileWriter, path: Path) -> Cue:
-        writer.write(mixer.gap(line.segment.starts_paragraph))
+    def _write_segment(self, request: SegmentRequest, mixer: Mixer, writer: FileWriter, path: Path) -> _Cue:
+        writer.write(mixer.gap(request.segment.starts_paragraph))
         start = mixer.seconds
-        for samples in mixer.speech([self._work.read(line.key)[0]]):
+        for samples in mixer.speech([self.work.read(request.key)[0]]):
             writer.write(samples)
-        if (take := self._work.find(line.key)) and take.problem:
-            self.flaws.append(Flaw(take.problem, line.segment.source, path, start))
-        self._meter.advance(line.size)
-        return Cue(line.segment.source, start, mixer.seconds)
+        if (take := self.work.find(request.key)) and take.problem:
+            self.flaws.append(Flaw(take.problem, request.segment.source, path, start))
+        self.tracker.advance(request.size)
+        return _Cue(request.segment.source, start, mixer.seconds)
 
 
 def _file_name(title: str) -> str:
-    """What every file system takes of a title. The number before it keeps it from naming a device on Windows."""
+    """A title that is safe on every file system. The number in front rules out Windows' device names, such as CON."""
     words = re.sub(r'[<>:"/\\|?*]', " ", shortened(title, TAG_CHARACTERS)).split()
     return " ".join(words).encode()[:NAME_BYTES].decode(errors="ignore").strip(" .")

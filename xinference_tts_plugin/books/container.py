@@ -1,4 +1,4 @@
-"""The files in an EPUB, read on a budget. Nothing is unpacked to disk or read from outside it."""
+"""The files in an EPUB, within limits on their size. Nothing is unpacked to disk or read from outside it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from xml.parsers import expat
 
 from ..errors import InvalidRequest
 from ..text.files import MAX_TEXT_BYTES, decode_text
-from ..utils.zips import BadZip, Encrypted, TooManyMembers, Zip, weight
+from ..utils.zips import BadZip, BoundedZip, Encrypted, TooManyMembers, read_cost
 
 MAX_EPUB_BYTES = 512 * 2**20
 MAX_MEMBERS = 50_000
@@ -33,13 +33,14 @@ _NO_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf
 _DECLARATION = re.compile(r"<!(?:ENTITY|ATTLIST)")
 
 
-class Container:
+class EpubContainer:
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._name, self._bytes, self._tags = name, 0, 0
+        self._name = name
+        self._bytes = self._tags = 0
         if file.seek(0, io.SEEK_END) > MAX_EPUB_BYTES:
             raise InvalidRequest(f"{name} is over the limit of {MAX_EPUB_BYTES >> 20} MB for an EPUB.")
         with self._unzipping():
-            self._zip = Zip(file, MAX_MEMBERS)
+            self._zip = BoundedZip(file, MAX_MEMBERS)
         self._members = {member.filename: member for member in self._zip.members if len(member.filename) < MAX_PATH}
         # Books made on Windows and macOS are careless about the case and the accents of file names.
         self._spellings = {_folded(path): path for path in self._members}
@@ -56,7 +57,7 @@ class Container:
     def size(self, path: str) -> int:
         if path not in self._members:
             raise self.damaged(f"{path[:200]!r} is missing")
-        return weight(self._members[path])
+        return read_cost(self._members[path])
 
     def read(self, path: str) -> bytes:
         self._bytes += self.size(path)
@@ -79,7 +80,7 @@ class Container:
 
     def xml(self, path: str) -> Element:
         try:
-            return _tree(self.markup(path, MAX_XML_BYTES).lstrip())
+            return _parse_xml(self.markup(path, MAX_XML_BYTES).lstrip())
         except expat.ExpatError as error:
             raise self.damaged(f"{path!r} is not valid XML ({error})") from None
 
@@ -113,9 +114,11 @@ class Container:
             raise self.damaged(str(error)) from None
 
 
-def _tree(text: str) -> Element:
-    """With tags stripped of their prefixes. ElementTree would copy a namespace, of any length, into each tag."""
-    parser, builder, depth = expat.ParserCreate(), TreeBuilder(), 0
+def _parse_xml(text: str) -> Element:
+    """Parses XML and drops the tags' prefixes. ElementTree would copy a namespace, of any length, into each tag."""
+    parser = expat.ParserCreate()
+    builder = TreeBuilder()
+    depth = 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
@@ -128,8 +131,10 @@ def _tree(text: str) -> Element:
         depth -= 1
         builder.end(tag.rpartition(":")[2])
 
-    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, builder.data
-    # A DTD is never fetched, and the entities that books expect of one are HTML's.
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
+    parser.CharacterDataHandler = builder.data
+    # A DTD is never fetched. The entities that books use from one are HTML's.
     parser.SkippedEntityHandler = lambda name, _: builder.data(html.unescape(f"&{name};"))
     parser.buffer_text = True
     parser.Parse(text, True)

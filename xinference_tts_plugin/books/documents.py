@@ -18,7 +18,7 @@ from .plaintext import plain_chapters
 MAX_LINES = 2_000_000
 MAX_CHAPTERS = 20_000
 
-_EPUB_MARK, _EPUB_MARK_AT = b"mimetypeapplication/epub+zip", 30
+_EPUB_SIGNATURE = b"mimetypeapplication/epub+zip"  # after a ZIP's first header, of 30 bytes
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,17 @@ def read_document(data: bytes, name: str, encoding: str | None = None) -> Docume
 
 
 def open_document(path: Path, encoding: str | None = None) -> Document:
-    """The same from the disk, of which no more is read than is needed."""
+    """The same from a file on disk. Only the parts that are needed are read."""
     with path.open("rb") as file:
         return _read(file if file.seekable() else io.BytesIO(file.read(MAX_EPUB_BYTES + 1)), path.name, encoding)
 
 
 def _read(file: IO[bytes], name: str, encoding: str | None) -> Document:
     path = PurePath(name := one_line(name))
-    marked = file.read(_EPUB_MARK_AT + len(_EPUB_MARK))[_EPUB_MARK_AT:] == _EPUB_MARK
+    has_signature = file.read(30 + len(_EPUB_SIGNATURE))[30:] == _EPUB_SIGNATURE
     file.seek(0)
     author = language = title = cover = None
-    if marked or path.suffix.lower() == ".epub":
+    if has_signature or path.suffix.lower() == ".epub":
         book = Epub(file, name)
         title, author, language = map(book.metadata, ("title", "creator", "language"))
         chapters, cover = book.chapters(), book.cover()

@@ -13,8 +13,8 @@ from xml.etree.ElementTree import Element
 from loguru import logger
 
 from ..utils.labels import shortened
-from .container import Container
-from .xhtml import BadPage, Page
+from .container import EpubContainer
+from .xhtml import BadXhtml, XhtmlReader
 
 MAX_COVER_BYTES = 16 * 2**20
 MAX_FIELD = 500  # characters of a title or an author
@@ -35,7 +35,7 @@ class _Item(NamedTuple):
 
 class Epub:
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._files = files = Container(file, name)
+        self._files = files = EpubContainer(file, name)
         root = files.xml(files.resolve("META-INF/container.xml")).find(".//rootfile[@full-path]")
         if root is None:
             raise files.damaged("container.xml names no package")
@@ -66,7 +66,7 @@ class Epub:
 
     def chapters(self) -> list[tuple[str, str]]:
         """(title, text) in reading order. Text before the first entry of the contents has no title."""
-        # Parsing is the slow part, so all is read first: a book past a limit is then refused at once.
+        # Every file is read before any is parsed, which is slow, so that a book past a limit is refused at once.
         markups = {path: self._files.markup(path) for path in self._spine()}
         for path in self._guide_contents() & markups.keys():
             if self._page(path, markups[path]).is_mostly_links():
@@ -74,12 +74,12 @@ class Epub:
         contents = defaultdict(list)
         for base, href, title in self._contents():
             contents[self._files.resolve(href, base)].append((unquote(href.partition("#")[2]), title))
-        listed = sum(len(contents[path]) for path in markups) > 1
+        has_contents = sum(len(contents[path]) for path in markups) > 1
 
         chapters: list[tuple[str, list[str]]] = [("", [])]
         for path, markup in markups.items():
             page = self._page(path, markup)
-            if listed:
+            if has_contents:
                 starts = {page.anchors.get(anchor, 0): title for anchor, title in reversed(contents[path])}
             else:
                 starts = {0: page.first_heading()} | page.repeated_headings()
@@ -92,7 +92,8 @@ class Epub:
 
     def _spine(self) -> list[str]:
         """The files to read, each once."""
-        files, paths = self._files, dict[str, None]()
+        files = self._files
+        paths: dict[str, None] = {}
         for reference in self._package.iter("itemref"):
             if (item := self._items.get(reference.get("idref"))) is None:
                 raise files.damaged(f"its spine names an unknown item {reference.get('idref', '')[:80]!r}")
@@ -105,7 +106,7 @@ class Epub:
         return [*paths]
 
     def _guide_contents(self) -> set[str]:
-        """The files that an EPUB 2 calls a table of contents for its readers."""
+        """The pages that an EPUB 2's guide marks as a table of contents."""
         links = (link.get("href", "") for link in self._package.iterfind(".//reference[@type='toc']"))
         return {self._files.resolve(href, self._path) for href in links if "#" not in href}
 
@@ -123,10 +124,10 @@ class Epub:
                 if target is not None and label is not None:
                     yield ncx, target.get("src", ""), _words(label)
 
-    def _page(self, path: str, markup: str) -> Page:
+    def _page(self, path: str, markup: str) -> XhtmlReader:
         try:
-            return Page(markup)
-        except BadPage as error:
+            return XhtmlReader(markup)
+        except BadXhtml as error:
             raise self._files.damaged(f"{path!r} {error}") from None
 
 

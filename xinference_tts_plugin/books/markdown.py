@@ -20,7 +20,7 @@ MAX_BLOCKS = 200_000  # paragraphs, headings, lists, their items and the cells o
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(\w[\w-]*:.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 
 
-class _Tokens(list[Token]):
+class _LimitedTokens(list[Token]):
     """Stops the parser at the limit. A token takes 400 bytes, and two bytes of text can make three."""
 
     def __init__(self, name: str) -> None:
@@ -34,10 +34,12 @@ class _Tokens(list[Token]):
 
 
 def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    """What is known of "title", "author" and "lang", and each chapter's (title, text)."""
+    """Those of the fields "title", "author" and "lang" that are given, and each chapter's (title, text)."""
     fields, text = _front_matter(text, name)
-    lines, tokens, parser = text.split("\n"), _Tokens(name), MarkdownIt("commonmark").enable("table")
-    parser.block.ruler.at("blockquote", _quotation, {"alt": ["paragraph", "reference", "blockquote", "list"]})
+    lines = text.split("\n")
+    tokens = _LimitedTokens(name)
+    parser = MarkdownIt("commonmark").enable("table")
+    parser.block.ruler.at("blockquote", _blockquote_rule, {"alt": ["paragraph", "reference", "blockquote", "list"]})
     parser.block.parse(text, parser, {}, tokens)
     headings = [
         (token.tag, token.map[0], _plain(inline, parser))
@@ -61,7 +63,9 @@ def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str,
         if token.type == "paragraph_open"
     }
     layout = Layout("\n\n".join(prose.values()))
-    chapters, parts, heading, has_body = [], list[str](), "", False
+    chapters = []
+    parts: list[str] = []
+    heading, has_body = "", False
     for row, end in pairwise([*blocks, len(lines)]):
         if row in starts:
             if has_body:
@@ -77,8 +81,8 @@ def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str,
     return fields, chapters
 
 
-def _quotation(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """A quotation as one block. The parser's own rule looks inside, which can take square time."""
+def _blockquote_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A quotation as one block. The parser's own rule looks inside, which can take quadratic time."""
 
     def quoted(line: int) -> bool:
         return state.src.startswith(">", state.bMarks[line] + state.tShift[line])

@@ -1,4 +1,4 @@
-"""A book's way, top to bottom: script, takes, files."""
+"""Reading a book aloud: plan its requests, synthesize the missing ones, assemble the files."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 
 from ..errors import InvalidRequest
 from ..synthesizers import Synthesizer
-from .assembly import Assembly, Flaw, Output
+from .assembly import Assembler, Flaw, Output
 from .documents import Document
-from .progress import Meter, Progress
-from .recording import record
-from .script import BookOptions, write_script
+from .plan import BookOptions, plan_book
+from .progress import Progress, ProgressTracker
+from .synthesis import synthesize_missing
 from .workfolder import WorkFolder
 
 CONCURRENCY = 16
@@ -24,8 +24,8 @@ CONCURRENCY = 16
 class Report:
     files: tuple[Path, ...]
     seconds: float  # of audio
-    spoken: int  # segments that this run had spoken
-    reused: int  # and those that it found finished
+    spoken: int  # segments that this run synthesized
+    reused: int  # segments that an earlier run had finished
     flaws: tuple[Flaw, ...]  # the next run tries these again
 
 
@@ -46,12 +46,13 @@ def narrate(
     """
     if concurrency < 1:
         raise InvalidRequest(f"Invalid concurrency {concurrency}: it must be 1 or more.")
-    parsed, meter = BookOptions.parse(options), Meter(progress, stop)
+    parsed = BookOptions.parse(options)
+    tracker = ProgressTracker(progress, stop)
     with WorkFolder(work_folder) as work:
-        chapters = write_script(document, synthesizer, parsed, work.seed(parsed.seed))
-        lines = [line for chapter in chapters for line in chapter.lines]
-        spoken = record(lines, synthesizer, work, concurrency, meter)
-        assembly = Assembly(work, output, parsed.audio, meter)
-        assembly.write(document, chapters)
-    reused = len({line.key for line in lines}) - spoken
-    return Report(tuple(assembly.files), assembly.seconds, spoken, reused, tuple(assembly.flaws))
+        chapters = plan_book(document, synthesizer, parsed, work.seed(parsed.seed))
+        requests = [request for chapter in chapters for request in chapter.requests]
+        spoken = synthesize_missing(requests, synthesizer, work, concurrency, tracker)
+        assembler = Assembler(work, output, parsed.audio, tracker)
+        assembler.write(document, chapters)
+    reused = len({request.key for request in requests}) - spoken
+    return Report(tuple(assembler.files), assembler.seconds, spoken, reused, tuple(assembler.flaws))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from itertools import pairwise
+
+from ..utils.labels import display_width
 
 CJK = "\u2e80-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
 SENTENCE_END = re.compile(r"[.!?…。！？][\s\"'”’»」』）)*_]{0,4}$")
 
 _WRAP_COLUMNS = range(30, 161)
 _ITEM = re.compile(r"\s*(?:[-*+•]\s|\d{1,3}[.)]\s|\d{1,3}、|[>|]|#{1,6}\s|\[voice\s|[-=*_]{3,}\s*$)")
-_CLOSED = re.compile(r"\s*(?:\||#{1,6}\s|[-=*_]{3,}\s*$)")
+_ONE_LINE_BLOCK = re.compile(r"\s*(?:\||#{1,6}\s|[-=*_]{3,}\s*$)")
 _WORD = re.compile(r"\w+(?:-\w+){0,20}")
 _FIRST_WORD = re.compile(rf"[^\s{CJK}]+|.")
 
@@ -22,12 +23,12 @@ class Layout:
     def __init__(self, text: str) -> None:
         blocks = _blocks(text)
         inner = [line for block in blocks if not _is_verse(block) for line in block[:-1]]
-        widths = sorted(map(_width, inner))
+        widths = sorted(map(display_width, inner))
         self._columns = widths[len(widths) * 9 // 10] if widths else 0
-        full = [line for line in inner if _width(line) > 0.7 * self._columns]
+        full = [line for line in inner if display_width(line) > 0.7 * self._columns]
         unfinished = sum(not SENTENCE_END.search(line) for line in full)
         self._wrapped = self._columns in _WRAP_COLUMNS and 3 * unfinished >= len(full)
-        self._spaced = sum(bool(SENTENCE_END.search(block[-1])) for block in blocks) > max(1, len(inner) / 30)
+        self._uses_blank_lines = sum(bool(SENTENCE_END.search(block[-1])) for block in blocks) > max(1, len(inner) / 30)
         self._words = {word[0] for word in _WORD.finditer(text.lower())}
         splits = [head + tail for head, tail in re.findall(r"\b(\w+)-\n *(\w+)", text.lower())]
         self._hyphenated = 3 * sum(word in self._words for word in splits) > len(splits)
@@ -41,7 +42,7 @@ class Layout:
         pieces = [block[0].strip()]
         for above, line in pairwise(block):
             ended = bool(SENTENCE_END.search(above))
-            if verse or _ITEM.match(line) or _CLOSED.match(above):
+            if verse or _ITEM.match(line) or _ONE_LINE_BLOCK.match(above):
                 pieces.append("\n")
             elif ended and _indent(line) > _indent(above) and not _ITEM.match(above):
                 pieces.append("\n\n")
@@ -54,24 +55,25 @@ class Layout:
 
     def _continues(self, above: str, line: str, ended: bool) -> bool:
         word = _FIRST_WORD.findall(line.strip()[:80])[0]
-        reach = _width(above) + 1 + _width(word)
+        reach = display_width(above) + 1 + display_width(word)
         if not ended and word[0].islower() and reach >= _WRAP_COLUMNS.start:
             return True
         # Without blank lines, room left for the next word is the only sign that a paragraph has ended.
-        share = 1 if ended and not self._spaced else 0.7
-        return self._wrapped and reach > share * self._columns and _width(above) in range(_WRAP_COLUMNS.stop)
+        share = 1 if ended and not self._uses_blank_lines else 0.7
+        return self._wrapped and reach > share * self._columns and display_width(above) in range(_WRAP_COLUMNS.stop)
 
     def _joinable(self, above: str, line: str) -> str:
         """`above`, ending as it must for `line` to follow it directly."""
         if above.endswith("\xad"):
             return above[:-1]
         if not (broken := re.search(r"(\w+)-$", above[-60:])):
-            seam = above[-1] + line[0]
-            return above if is_unspaced(seam) or (seam[0] == "—" and above[-2:-1] != " ") else above + " "
-        head, tail = broken[1].lower(), re.split(r"\W", line, maxsplit=1)[0]
+            closed_dash = above.endswith("—") and not above.endswith(" —")
+            return above if closed_dash or is_unspaced(above[-1] + line[0]) else above + " "
+        head = broken[1].lower()
+        tail = re.split(r"\W", line, maxsplit=1)[0]
         if not (head.isalpha() and tail.islower()) or f"{head}-{tail}" in self._words:
             return above
-        # An editor breaks lines only at hyphens that were there; a typesetter also splits words, and far more often.
+        # In typeset text most hyphens at line ends split a word. Otherwise they belong to it.
         return above[:-1] if self._hyphenated or head + tail in self._words else above
 
 
@@ -94,14 +96,10 @@ def _is_verse(block: list[str]) -> bool:
     """Short lines that all start with a capital, and are not simply a sentence each."""
     return (
         len(block) > 2
-        and all(_width(line) < 64 and line.lstrip(" \"'“‘")[:1].isupper() for line in block)
+        and all(display_width(line) < 64 and line.lstrip(" \"'“‘")[:1].isupper() for line in block)
         and sum(not SENTENCE_END.search(line) for line in block) * 2 >= len(block)
     )
 
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
-
-
-def _width(line: str) -> int:
-    return len(line) if line.isascii() else sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in line)

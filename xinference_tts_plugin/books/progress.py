@@ -1,4 +1,4 @@
-"""How far a book has come, and the caller's chance to stop it."""
+"""Reports a book's progress, and checks whether the caller has stopped it."""
 
 from __future__ import annotations
 
@@ -18,23 +18,26 @@ class Stopped(SpeechError):
 class Progress:
     stage: str  # "speaking", then "assembling"
     fraction: float  # of this stage, counting what earlier runs did
-    seconds_left: float | None  # in this stage; None until there is a pace to go by
+    seconds_left: float | None  # in this stage; None until some work has been timed
 
 
-class Meter:
+class ProgressTracker:
     def __init__(self, report: Callable[[Progress], object] | None, stop: threading.Event | None) -> None:
         self._report, self._stop = report, stop
 
     def begin(self, stage: str, total: int, left: int) -> None:
-        self._stage, self._total, self._left = stage, total, left
-        self._done, self._began = 0, time.monotonic()
+        self._stage = stage
+        self._total = total
+        self._left = self._left_at_start = left
+        self._began = time.monotonic()
         self.advance(0)
 
     def advance(self, amount: int) -> None:
-        self._done, self._left = self._done + amount, self._left - amount
+        self._left -= amount
         if self._report:
-            pace = (time.monotonic() - self._began) / self._done if self._done else None
-            self._report(Progress(self._stage, 1 - self._left / self._total, pace and pace * self._left))
+            done = self._left_at_start - self._left
+            seconds_left = (time.monotonic() - self._began) / done * self._left if done else None
+            self._report(Progress(self._stage, 1 - self._left / self._total, seconds_left))
         self.check()
 
     def check(self) -> None:

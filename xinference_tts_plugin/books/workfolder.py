@@ -24,7 +24,7 @@ from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.files import PARTIAL, partial_of, write_file
 
 VERSION = 1
-TAKE = re.compile(r"(\w+)(?:\.(\d+)\.(\w+))?\.wav")
+TAKE = re.compile(r"(?P<key>\w+)(?:\.(?P<attempt>\d+)\.(?P<problem>\w+))?\.wav")
 
 
 class Take(NamedTuple):
@@ -38,7 +38,8 @@ class WorkFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._manifest_path, self._lock = path / "book.json", FileLock(path / ".lock", timeout=0)
+        self._manifest_path = path / "book.json"
+        self._lock = FileLock(path / ".lock", timeout=0)
         self._manifest: dict[str, Any] = {}
         self._takes: dict[str, Take] = {}
 
@@ -86,8 +87,9 @@ class WorkFolder:
 
     @contextmanager
     def replacing_chapter_files(self, folder: Path, names: list[str]) -> Iterator[None]:
-        """Once these are written, remove what earlier runs wrote or began here for chapters since renamed or cut."""
-        written, label = self._manifest.get("chapter_files", {}), f"{folder.resolve()}"
+        """After the block has written `names`, remove the files of chapters that have since been renamed or cut."""
+        written = self._manifest.get("chapter_files", {})
+        label = str(folder.resolve())
         stale = set(written.get(label, ())) - set(names)
         self._update(chapter_files={**written, label: [*stale, *names]})
         yield
@@ -105,7 +107,7 @@ class WorkFolder:
         try:
             self._manifest = json.loads(self._manifest_path.read_bytes())
             if (version := self._manifest["version"]) == VERSION:
-                self.seed(None)
+                self.seed(None)  # raises if it is damaged
         except (KeyError, TypeError, ValueError):
             raise InvalidRequest(f"{self._manifest_path} is damaged. Delete the folder to start again.") from None
         if version != VERSION:
@@ -114,9 +116,9 @@ class WorkFolder:
         for leftover in [*takes.glob(f".*{PARTIAL}"), partial_of(self._manifest_path)]:
             leftover.unlink(missing_ok=True)
         names = filter(None, (TAKE.fullmatch(file.name) for file in takes.iterdir()))
-        # A kill may have left two takes of a segment: a sound one wins, and then the latest.
-        for name in sorted(names, key=lambda name: (name[3] is None, int(name[2] or 0))):
-            self._keep(name[1], Take(takes / name[0], int(name[2] or 0), name[3]))
+        # A kill may have left two takes of a segment: one with no problem wins, and then the latest.
+        for name in sorted(names, key=lambda name: (name["problem"] is None, int(name["attempt"] or 0))):
+            self._keep(name["key"], Take(takes / name[0], int(name["attempt"] or 0), name["problem"]))
 
     def _keep(self, key: str, take: Take) -> None:
         if earlier := self._takes.get(key):

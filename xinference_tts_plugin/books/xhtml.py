@@ -1,4 +1,4 @@
-"""What a reader would say of one file of an EPUB."""
+"""The spoken text of one XHTML file in an EPUB."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ _NOTE_MARK = re.compile(r"[\[(]\d{1,4}[\])]|[*†‡]+")
 _INLINE_PICTURE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=\s]+(?=[\"')])")
 _MARKUP_START = re.compile(r"<[A-Za-z!?/]")
 _SPACES = re.compile(r"\s+")
-_ACCENTED = pattern(r"\P{M}?\p{M}{1,30}")  # NFC sorts a longer run of marks in square time
+_ACCENTED = pattern(r"\P{M}?\p{M}{1,30}")  # NFC sorts a longer run of marks in quadratic time
 
 
-class BadPage(Exception):
+class BadXhtml(Exception):
     """The message says what is wrong with the markup."""
 
 
-class Page(HTMLParser):
+class XhtmlReader(HTMLParser):
     """One XHTML file as paragraphs. An HTML parser reads it, as many books are not well-formed XML."""
 
     def __init__(self, markup: str) -> None:
@@ -44,11 +44,11 @@ class Page(HTMLParser):
         self._pieces: list[str] = []
         self._open: list[_Element] = [_Element("")]
         self._open_tags: Counter[str] = Counter()
-        self._linked = 0
+        self._link_characters = 0
         try:
             self._parse(_INLINE_PICTURE.sub("", markup))
-        except (AssertionError, ValueError):  # a malformed declaration, or a character's number of endless digits
-            raise BadPage("is not valid XHTML") from None
+        except (AssertionError, ValueError):  # a malformed declaration, or a very long character reference
+            raise BadXhtml("is not valid XHTML") from None
         self._flush()
 
     def first_heading(self) -> str:
@@ -60,7 +60,7 @@ class Page(HTMLParser):
         return {at: " ".join(self.paragraphs[at].split()) for at, tag in self._headings.items() if tag == top}
 
     def is_mostly_links(self) -> bool:
-        return 2 * self._linked > sum(map(len, self.paragraphs))
+        return 2 * self._link_characters > sum(map(len, self.paragraphs))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {key: value or "" for key, value in attrs}
@@ -111,8 +111,8 @@ class Page(HTMLParser):
         if element.silent or ({"sup", "link"} <= element.within and len(data.strip()) <= 6):
             return
         if "pre" not in element.within:
-            data = _SPACES.sub(_gap, data)
-        self._linked += len(data) * ("link" in element.within)
+            data = _SPACES.sub(_collapse_space, data)
+        self._link_characters += len(data) * ("link" in element.within)
         self._pieces.append(data)
 
     def unknown_decl(self, data: str) -> None:
@@ -120,13 +120,13 @@ class Page(HTMLParser):
             self.handle_data(data.removeprefix("CDATA["))
 
     def _parse(self, markup: str) -> None:
-        """HTMLParser needs 400 bytes for each attribute of a tag, and square time for tags that never end."""
+        """HTMLParser needs 400 bytes for each attribute of a tag, and quadratic time for tags that never end."""
         for start in range(0, len(markup), MAX_TAG_CHARACTERS):
             self.feed(markup[start : start + MAX_TAG_CHARACTERS])
             if len(self._unfinished_tag()) > MAX_TAG_CHARACTERS:
-                raise BadPage(f"has a tag or a comment of more than {MAX_TAG_CHARACTERS:,} characters")
+                raise BadXhtml(f"has a tag or a comment of more than {MAX_TAG_CHARACTERS:,} characters")
         if self._unfinished_tag().count("<") > 1:
-            raise BadPage("has a tag or a comment that never ends")
+            raise BadXhtml("has a tag or a comment that never ends")
         self.close()
 
     def _unfinished_tag(self) -> str:
@@ -164,7 +164,7 @@ class _Element(NamedTuple):
     start: int = 0  # where its text begins among the paragraph's pieces
 
 
-def _gap(gap: re.Match[str]) -> str:
+def _collapse_space(gap: re.Match[str]) -> str:
     text = gap.string
     seam = text[gap.start() - 1 : gap.start()] + text[gap.end() : gap.end() + 1]
     return "" if "\n" in gap[0] and len(seam) == 2 and is_unspaced(seam) else " "

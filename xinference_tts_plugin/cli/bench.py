@@ -18,13 +18,13 @@ from .loading import open_synthesizer
 from .options import ApiKey, Device, Dtype, Endpoint, Hub, Quantization, VoiceName
 
 if TYPE_CHECKING:
-    from ..diagnostics.figures import Level
+    from ..diagnostics.summary import LoadLevel
 
 N = TypeVar("N", int, float)
 
 TEXT = "said that the morning train would leave a little later than usual."  # one segment, after two names
 STREAMS = "1,2,4,8"
-MOST = 1000  # streams, or requests a second: each request in hand takes a thread
+MAX_LOAD = 1000  # streams, or requests a second: each open request takes a thread
 
 
 def bench(
@@ -47,13 +47,15 @@ def bench(
     hub: Hub = None,
 ) -> None:
     """Measure first audio, throughput and the time per stage under rising load."""
-    from ..diagnostics.figures import summarise
     from ..diagnostics.hardware import describe_hardware, peak_memory
-    from ..diagnostics.traffic import Traffic
+    from ..diagnostics.load_generator import LoadGenerator
+    from ..diagnostics.summary import summarise
 
-    # All that can be refused without the model is refused before the wait for it.
+    # Check the input first, since loading the model is slow.
     rates = [] if rate is None else _numbers("--rate", rate, float)
-    counts = [] if rates and streams is None else _numbers("--streams", STREAMS if streams is None else streams, int)
+    if streams is None and not rates:
+        streams = STREAMS
+    counts = [] if streams is None else _numbers("--streams", streams, int)
     if not 0 < seconds < math.inf:
         raise InvalidRequest(f"Invalid --seconds {seconds:g}: it must be more than 0.")
     if output.suffix != ".json":
@@ -64,14 +66,14 @@ def bench(
     loading = {"device": device, "dtype": dtype, "quantization": quantization, "max_batch": max_batch, "hub": hub}
     with open_synthesizer(model, endpoint, api_key, **loading) as synthesizer:
         local_device = None if endpoint else synthesizer.info["device"]
-        traffic = Traffic(synthesizer, text, {"voice": voice, "max_new_tokens": frames}, seed)
-        traffic.warm_up()
+        generator = LoadGenerator(synthesizer, text, {"voice": voice, "max_new_tokens": frames}, seed)
+        generator.warm_up()
         for count in counts:
             typer.echo(f"Streams: {count}", err=True)
-            levels.append(summarise(*traffic.streams(count, rounds), peak_memory(local_device), streams=count))
+            levels.append(summarise(*generator.streams(count, rounds), peak_memory(local_device), streams=count))
         for pace in rates:
             typer.echo(f"Requests a second: {pace:g}", err=True)
-            levels.append(summarise(*traffic.rate(pace, seconds), peak_memory(local_device), rate=pace))
+            levels.append(summarise(*generator.rate(pace, seconds), peak_memory(local_device), rate=pace))
         about = {"model": synthesizer.info, **describe_hardware(local_device)}
 
     settings = {"streams": counts, "rounds": rounds, "rates": rates, "seconds": seconds, "text": text, "voice": voice}
@@ -81,16 +83,18 @@ def bench(
         raise SynthesisFailed(f"{len(errors)} of the requests failed. The first: {errors[0]}")
 
 
-def _report(about: dict[str, Any], levels: list[Level], output: Path) -> None:
+def _report(about: dict[str, Any], levels: list[LoadLevel], output: Path) -> None:
     from rich.console import Console
 
-    from ..diagnostics.figures import table
     from ..diagnostics.plot import draw
+    from ..diagnostics.summary import table
 
     figures = json.dumps(about | {"levels": [asdict(level) for level in levels]}, indent=2)
     write_file(output, f"{figures}\n".encode())
     hardware = about["hardware"]
-    where = "a server" if hardware is None else hardware["gpu"] or f"{hardware['cpu']} x{hardware['logical_cores']}"
+    where = "a server"
+    if hardware is not None:
+        where = hardware["gpu"] or f"{hardware['cpu']} x{hardware['logical_cores']}"
     title = one_line("{name} ({dtype}, {quantization}, {backend})".format(**about["model"]) + f" on {where}")
     typer.echo(title)
     Console(width=40 + 16 * len(levels)).print(table(levels))  # never so narrow that a figure is cut
@@ -105,6 +109,6 @@ def _numbers(option: str, listed: str, kind: Callable[[str], N]) -> list[N]:
         numbers = [kind(part) for part in listed.split(",")]
     except ValueError:
         numbers = []
-    if not numbers or not all(0 < number <= MOST for number in numbers):
-        raise InvalidRequest(f"Invalid {option} {listed!r}. Give numbers above 0 and up to {MOST}, such as 2,4.")
+    if not numbers or not all(0 < number <= MAX_LOAD for number in numbers):
+        raise InvalidRequest(f"Invalid {option} {listed!r}. Give numbers above 0 and up to {MAX_LOAD}, such as 2,4.")
     return numbers

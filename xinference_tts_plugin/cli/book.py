@@ -55,9 +55,9 @@ def book(
     Any other --option value is as for `say`, such as --voice, --language, --seed, --speed and --loudness.
     """
     from .. import books
-    from ..books.script import DESIGN_ADVICE, BookOptions
+    from ..books.plan import DESIGN_ADVICE, BookOptions
 
-    # All that can be refused without the model is refused before the wait for it.
+    # Check the input first, since loading the model is slow.
     names, options = split_arguments(arguments)
     if len(names) != 1:
         raise InvalidRequest(f"Give one file to read. Found {len(names)}.")

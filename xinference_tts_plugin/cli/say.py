@@ -42,7 +42,7 @@ def say(
     from ..audio.encoding import format_of
     from ..audio.subtitles import SUBTITLES
 
-    # All that can be refused without the model is refused before the wait for it.
+    # Check the input first, since loading the model is slow.
     texts, options = split_arguments(arguments or [])
     format_of(output)
     if subtitles and (extension := subtitles.suffix.removeprefix(".").lower()) not in SUBTITLES:

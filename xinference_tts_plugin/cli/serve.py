@@ -8,7 +8,7 @@ import typer
 
 from .. import catalog
 from ..errors import InvalidRequest, unknown
-from .listening import AllowUnauthenticated, Host, Port, is_loopback, stop_as_on_ctrl_c
+from .network import AllowUnauthenticated, Host, Port, is_loopback, stop_as_on_ctrl_c
 
 MODEL = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InvalidRequest
-from .listening import AllowUnauthenticated, Host, Port, is_loopback, stop_as_on_ctrl_c
+from .network import AllowUnauthenticated, Host, Port, is_loopback, stop_as_on_ctrl_c
 from .options import ApiKey
 
 PASSWORD = "XINFERENCE_TTS_STUDIO_PASSWORD"
@@ -36,7 +36,8 @@ def studio(
     from ..serving.local import LocalServer, claimable_port
     from ..studio import Studio
 
-    port, wait = claimable_port(host, port), threading.Event().wait
+    port = claimable_port(host, port)
+    wait = threading.Event().wait
     stop_as_on_ctrl_c()
     with suppress(KeyboardInterrupt), ExitStack() as running:
         if endpoint is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import tempfile
-from dataclasses import replace as changed
+from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -62,7 +62,7 @@ def add(
     elif transcribe:
         transcript = whisper.transcribe(voice.recording, language and language_code(language))
         typer.echo(f"Whisper heard: {one_line(transcript)}")
-    _save(library, changed(voice, transcript=transcript), replace)
+    _save(library, with_fields(voice, transcript=transcript), replace)
 
 
 @app.command(cls=PassThroughCommand)
@@ -100,10 +100,12 @@ def design(
     if text is None:
         text = SAMPLE_TEXT_ZH if language_code(options.get("language", "en")) == "zh" else SAMPLE_TEXT
     interactive = sys.stdin.isatty()
-    seeds = [seed] if seed is not None else range(1, (takes or (3 if interactive else 1)) + 1)
+    if takes is None:
+        takes = 3 if interactive else 1
+    seeds = range(1, takes + 1) if seed is None else [seed]
 
     with load(model, device, dtype, quantization, hub=hub) as loaded:
-        made = {number: _take(loaded, name, text, number, options) for number in seeds}
+        made = {number: _make_take(loaded, name, text, number, options) for number in seeds}
     if len(made) > 1 or output is not None:
         _write_takes(made, output or Path(tempfile.mkdtemp(prefix="voice-takes-")))
     if len(made) == 1:
@@ -122,12 +124,14 @@ def list_() -> None:
     names = [one_line(listing.name) for listing in listings]
     width = max(map(cell_len, names))
     for name, listing in zip(names, listings, strict=True):
-        kind = "built in" if listing.built_in else "designed" if listing.model else "recorded"
+        kind = "designed" if listing.model else "recorded"
+        if listing.built_in:
+            kind = "built in"
         about = shortened(listing.description or listing.transcript or "(no transcript)", 80)
         summary = one_line(listing.problem) if listing.problem else f"{kind}  {listing.seconds:4.1f} s  {about}"
         typer.echo(f"{name}{' ' * (width - cell_len(name))}  {summary}")
     for entry in library.aliases():
-        typer.echo(_arrow(entry))
+        typer.echo(_describe_alias(entry))
 
 
 @app.command()
@@ -148,7 +152,8 @@ def show(
         "attributes": ", ".join(f"{key} {value}" for key, value in voice.attributes.items()) or None,
         "model": voice.model,
         "seed": voice.seed,
-        "aliases": ", ".join(_arrow(entry) for entry in library.aliases() if fold(entry.target) == fold(name)) or None,
+        "aliases": ", ".join(_describe_alias(entry) for entry in library.aliases() if fold(entry.target) == fold(name))
+        or None,
     }
     for label, value in facts.items():
         if value is not None:
@@ -168,7 +173,7 @@ def remove(name: Name, model: AliasModel = None) -> None:
         typer.echo(f"Removed the alias {name}.")
         return
     for entry in library.remove(name):
-        typer.echo(f"Removed the alias {_arrow(entry)}.")
+        typer.echo(f"Removed the alias {_describe_alias(entry)}.")
     typer.echo(f"Removed {name}.")
 
 
@@ -191,7 +196,7 @@ def alias(
 
     library = _library()
     library.alias(name, target, model)
-    typer.echo(_arrow(Alias(name, target, model)))
+    typer.echo(_describe_alias(Alias(name, target, model)))
     known = {fold(listing.name) for listing in library.list()} | {fold(entry.name) for entry in library.aliases()}
     if fold(target) not in {DEFAULT, *CLIENT_NAMES, *known}:
         typer.echo(f"{target!r} is not in the library, so this works only on a model with that preset.", err=True)
@@ -224,7 +229,7 @@ def _save(library: Library, voice: Voice, replace: bool) -> None:
     typer.echo(f"Saved {saved.name} ({saved.seconds:.1f} s).{advice}")
 
 
-def _take(model: Model, name: str, text: str, seed: int, options: dict[str, Any]) -> Voice:
+def _make_take(model: Model, name: str, text: str, seed: int, options: dict[str, Any]) -> Voice:
     from ..audio import encode
     from ..voices import Voice
 
@@ -258,5 +263,5 @@ def _ask(takes: int) -> int:
             return kept
 
 
-def _arrow(alias: Alias) -> str:
+def _describe_alias(alias: Alias) -> str:
     return f"{alias.name} -> {alias.target}" + (f" (on {alias.model})" if alias.model else "")

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from .figures import Level, stage_names
+from .summary import LoadLevel, stage_names
 
 
-def draw(levels: Sequence[Level], title: str, path: Path) -> None:
+def draw(levels: Sequence[LoadLevel], title: str, path: Path) -> None:
     figure = Figure(figsize=(12, 7.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
     waits, throughput, factor, stages = figure.subplots(2, 2).flat

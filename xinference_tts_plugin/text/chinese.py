@@ -53,7 +53,7 @@ def _clause(found: regex.Match[str]) -> str:
     return " " * written.startswith(" ") + spoken + " " * written.endswith(" ")
 
 
-def read(text: str) -> str:
+def verbalize(text: str) -> str:
     if not _DIGIT.search(text):
         return text
     for rule, words in _RULES:

@@ -88,7 +88,7 @@ def _ordinal(text: str) -> str:
     )
 
 
-def _pair(value: int) -> str:
+def _two_digits(value: int) -> str:
     return f"oh {cardinal(value)}" if value < 10 else cardinal(value)
 
 
@@ -96,15 +96,13 @@ def _year(text: str) -> str:
     century, rest = divmod(int(text), 100)
     if century < 10 or (century % 10 == 0 and rest < 10):
         return cardinal(int(text))
-    return f"{cardinal(century)} {_pair(rest) if rest else 'hundred'}"
+    return f"{cardinal(century)} {_two_digits(rest) if rest else 'hundred'}"
 
 
-def _counted(amount: str, name: str) -> str:
-    return (
-        name.replace("~", "s")
-        if amount != "1"
-        else name.replace("~", "").replace("feet", "foot").replace("pence", "penny")
-    )
+def _inflect(amount: str, name: str) -> str:
+    if amount != "1":
+        return name.replace("~", "s")
+    return name.replace("~", "").replace("feet", "foot").replace("pence", "penny")
 
 
 def _month(name: str) -> str:
@@ -121,9 +119,13 @@ def _date(year: str, month: str, day: str) -> str:
 
 def _time(m: Match) -> str:
     hour, minute = int(m[1]), int(m[2] or 0)
-    words = [cardinal(hour), _pair(minute) if minute else "" if m[4] else "o'clock" if 0 < hour < 13 else "hundred"]
+    words = [cardinal(hour)]
+    if minute:
+        words.append(_two_digits(minute))
+    elif not m[4]:
+        words.append("o'clock" if 0 < hour < 13 else "hundred")
     if m[3] and int(m[3]):
-        words.append(f"and {cardinal(int(m[3]))} {_counted(str(int(m[3])), 'second~')}")
+        words.append(f"and {cardinal(int(m[3]))} {_inflect(str(int(m[3])), 'second~')}")
     return " ".join(filter(None, [*words, m[4] and f"{m[4].upper()}M"]))
 
 
@@ -132,18 +134,18 @@ def _money(m: Match) -> str:
     whole, _, cents = m[2].partition(".")
     if m[3] or m[4]:
         scale = f" {_SCALES.get(m[4].lower(), m[4])}" if m[4] else ""
-        return f"{_number(m[2])}{f' to {_number(m[3])}' if m[3] else ''}{scale} {_counted('', major)}"
+        return f"{_number(m[2])}{f' to {_number(m[3])}' if m[3] else ''}{scale} {_inflect('', major)}"
     if len(cents) != 2 or not minor:
-        return f"{_number(m[2])} {_counted(m[2], major)}"
+        return f"{_number(m[2])} {_inflect(m[2], major)}"
     parts = [(whole, major)] if whole.strip("0") or cents == "00" else []
     parts += [(cents.lstrip("0"), minor)] if cents != "00" else []
-    return " and ".join(f"{_number(amount or '0')} {_counted(amount, name)}" for amount, name in parts)
+    return " and ".join(f"{_number(amount or '0')} {_inflect(amount, name)}" for amount, name in parts)
 
 
 def _measure(m: Match) -> str:
     power = {"²": "square ", "³": "cubic ", "": ""}[m[3]]
-    per = f" per {_counted('1', _UNITS[m[4]])}" if m[4] else ""
-    return f"{_number(m[1])} {power}{_counted(m[1], _UNITS[m[2]])}{per}"
+    per = f" per {_inflect('1', _UNITS[m[4]])}" if m[4] else ""
+    return f"{_number(m[1])} {power}{_inflect(m[1], _UNITS[m[2]])}{per}"
 
 
 def _fraction(m: Match) -> str:
@@ -154,7 +156,7 @@ def _fraction(m: Match) -> str:
     return f"{m[1]} and {'a' if top == 1 and bottom != 8 else top} {name}" if m[1] else f"{top} {name}"
 
 
-def _bare(m: Match) -> str:
+def _plain_number(m: Match) -> str:
     counts = _PLURAL_NEXT.match(m.string, m.end()) and not _YEAR_BEFORE.match(m.string, m.start())
     words = _year(m[0]) if _YEAR.fullmatch(m[0]) and not counts else _number(m[0])
     return " " * m.string[m.start() - 1 : m.start()].isalpha() + words + " " * m.string[m.end() : m.end() + 1].isalpha()
@@ -219,7 +221,7 @@ _NUMBER_RULES: _Rules = [
     ),
     (
         rf"{_START}({_N}) ?({_MONEY})",
-        lambda m: f"{_number(m[1])} {_counted(m[1], _CURRENCIES[m[2]].partition('/')[0])}",
+        lambda m: f"{_number(m[1])} {_inflect(m[1], _CURRENCIES[m[2]].partition('/')[0])}",
     ),
     (r"(?<=\b(?:dollars?|cents?|euros?|pounds?|penny|pence))/(?=[a-z])", " per "),
     (
@@ -231,16 +233,16 @@ _NUMBER_RULES: _Rules = [
     (rf"{_START}({_N}) ?({_UNIT})([²³]?)(?:/({_UNIT}))?(?![A-Za-z0-9'’]|-[a-z]|\.[a-z])(?:\.(?= [a-z]))?", _measure),
     (rf"{_START}({_N})x\b", r"\1 times"),
     (rf"{_START}([0-9])['’′] ?(1[01]|[0-9])[\"”″]", r"\1 foot \2"),
-    (rf"(?<=\b(?:half|thirds?|quarters?) )({_UNIT})\b(?!['’])", lambda m: _counted("", _UNITS[m[1]])),
+    (rf"(?<=\b(?:half|thirds?|quarters?) )({_UNIT})\b(?!['’])", lambda m: _inflect("", _UNITS[m[1]])),
     (rf"{_START}({_N})k\b", lambda m: f"{_number(m[1])} thousand"),
     (r"(?<=[A-Za-z])-(?=[0-9])", " "),
-    (_N, _bare),
+    (_N, _plain_number),
     ("%", " percent"),
 ]
 _WORDS, _NUMBERS = ([(pattern(source), words) for source, words in rules] for rules in (_WORD_RULES, _NUMBER_RULES))
 
 
-def read(text: str) -> str:
+def verbalize(text: str) -> str:
     for rule, words in _WORDS + _NUMBERS if _DIGIT.search(text) else _WORDS:
         text = rule.sub(words, text)
     return text

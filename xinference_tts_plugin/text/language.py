@@ -65,7 +65,8 @@ UNKNOWN = "und"
 def detect(text: str, previous: str | None = None) -> str:
     """The language of a sentence. Where the sentence does not tell, it is that of the one before, or else English."""
     words = _LATIN_WORD.findall(" ".join(word for word in text.split() if "://" not in word and "@" not in word))
-    characters, others = "".join(_CJK.findall(text)), "".join(_OTHER_LETTER.findall(text))
+    characters = "".join(_CJK.findall(text))
+    others = "".join(_OTHER_LETTER.findall(text))
     plain = [word for word in words if word.islower()]  # names and acronyms turn up in any language
     if len(others) > max(1, len(characters), 2 * len(plain)):
         return next((code for code, name in _SCRIPTS.items() if pattern(rf"\p{{{name}}}").match(others)), UNKNOWN)
@@ -76,7 +77,7 @@ def detect(text: str, previous: str | None = None) -> str:
     scores[UNKNOWN] = 0.9 * sum(not word.isascii() for word in plain)
     best = max(scores, key=lambda code: (scores[code], code == previous, code == "en"))
     if previous and previous != "en" and scores[best] <= scores.get(previous, 0) + 1 and previous in scores:
-        return previous  # one word is too little to leave a language for
+        return previous  # one word is too little evidence to switch language
     if previous == "en" and scores[best] <= 1 and best != UNKNOWN and not set(plain) & _WORDS[best]:
         return previous  # as in "Los Angeles, 1987"
     if scores[best] > 0.5:

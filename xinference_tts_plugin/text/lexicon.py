@@ -140,11 +140,13 @@ def _from_lines(text: str) -> Iterator[tuple[str, str]]:
     order = _HEADER
     for index, (_, _, cells) in enumerate(rows[:_TITLE_ROWS]):
         if sorted(names := tuple(map(str.lower, cells))) == sorted(_HEADER):
-            order, rows = names, [row for row in rows[:index] if row[2][1:] not in ([], [""])] + rows[index + 1 :]
+            order = names
+            rows = [row for row in rows[:index] if row[2][1:] not in ([], [""])] + rows[index + 1 :]
             break
     for number, line, cells in rows:
         cells = cells if order == _HEADER else cells[::-1]
-        if problem := _problem(*cells) if cells else "write word = replacement, or two columns (a path is not read)":
+        problem = _problem(*cells) if cells else "write word = replacement, or two columns (a path is not read)"
+        if problem:
             raise InvalidRequest(f"Line {number} of the lexicon, {line[:60]!r}: {problem}.")
         if (cells[0].lower(), cells[1].lower()) != _HEADER:
             yield cells[0], cells[1]

@@ -14,8 +14,8 @@ def check_length(characters: int) -> None:
         raise InvalidRequest(f"The text is over the limit of {MAX_TEXT:,} characters. Split it, or read it as a book.")
 
 
-class Growth:
-    """Follows one text, and refuses it once its lexicon has blown it up."""
+class GrowthLimit:
+    """Refuses a text once the lexicon's replacements have made it too long."""
 
     def __init__(self) -> None:
         self._room = FREE_GROWTH

@@ -11,7 +11,7 @@ import regex
 
 from ..errors import InvalidRequest
 from .characters import pattern, well_formed
-from .reader import Reader
+from .lookahead import Lookahead
 
 MAX_PAUSE, MAX_TOTAL_PAUSE = 60.0, 3600.0  # seconds
 MAX_VOICES = 100  # different ones in a text, each of which is prepared before it speaks
@@ -23,18 +23,18 @@ class Pause:
 
 
 @dataclass(frozen=True)
-class Voice:
+class VoiceTag:
     name: str
 
 
 @dataclass(frozen=True)
 class Break:
-    """No segment reaches across this."""
+    """A boundary that no segment crosses."""
 
     paragraph: bool = True
 
 
-Mark = Pause | Voice | Break
+Mark = Pause | VoiceTag | Break
 
 _NEWLINES = "\n\r\v\f\x85\u2028\u2029"
 _END = rf"(?:[{_NEWLINES}]|\Z)"
@@ -75,7 +75,7 @@ def any_of(tags: tuple[str, ...]) -> regex.Pattern[str]:
     return pattern(f"({choices or '(?!)'})")
 
 
-class Markup:
+class MarkupParser:
     """Reads one text. With `strip` off, only our tags are taken out, and layout still makes breaks."""
 
     def __init__(self, keep: tuple[str, ...] = (), strip: bool = True) -> None:
@@ -83,49 +83,52 @@ class Markup:
         self._strip = strip
         self._last = "\n"
         self._line_start = True
-        self._line = "blank"  # or prose, item, or single: a heading, a table row or a line of code
+        self._line = "blank"  # or "prose", "item" or "single" (a heading, a table row or a line of code)
         self._fenced = self._in_code = False
         self._paused = 0.0
-        self._voices: set[Voice] = set()
+        self._voices: set[VoiceTag] = set()
 
     def read(self, pieces: Iterable[str]) -> Iterator[str | Mark]:
-        reader = Reader(map(well_formed, pieces))
-        while character := reader.peek():
+        ahead = Lookahead(map(well_formed, pieces))
+        while character := ahead.peek():
             if self._line_start:
-                yield from self._open_line(reader)
+                yield from self._open_line(ahead)
             elif character in _NEWLINES:
-                yield from self._close_line(reader)
-            elif item := self._inline(reader, character):
+                yield from self._close_line(ahead)
+            elif item := self._inline(ahead, character):
                 self._last = item[-1] if isinstance(item, str) else " "
                 yield item
 
-    def _close_line(self, reader: Reader) -> Iterator[str | Mark]:
-        character = reader.take(1)
+    def _close_line(self, ahead: Lookahead) -> Iterator[str | Mark]:
+        character = ahead.take(1)
         yield Break() if self._line in ("blank", "single") or character == "\u2029" else "\n"
-        if character == "\r" and reader.peek() == "\n":
-            reader.take(1)
-        self._line_start, self._in_code, self._last = True, False, "\n"
+        if character == "\r" and ahead.peek() == "\n":
+            ahead.take(1)
+        self._line_start = True
+        self._in_code = False
+        self._last = "\n"
 
-    def _open_line(self, reader: Reader) -> Iterator[str | Mark]:
-        previous, self._line, self._line_start = self._line, "single", False
-        reader.accept(_INDENT)
+    def _open_line(self, ahead: Lookahead) -> Iterator[str | Mark]:
+        previous = self._line
+        self._line, self._line_start = "single", False
+        ahead.accept(_INDENT)
         if self._strip and not self._fenced:
-            reader.accept(_QUOTE)
-        if reader.peek() in _NEWLINES:
+            ahead.accept(_QUOTE)
+        if ahead.peek() in _NEWLINES:
             self._line = "blank"
             return
-        if marker := reader.accept(_FENCE):
+        if marker := ahead.accept(_FENCE):
             self._fenced, self._line_start = not self._fenced, True
         elif self._fenced:
             return
-        elif marker := reader.accept(_RULE):
+        elif marker := ahead.accept(_RULE):
             self._line_start = True
-        elif marker := reader.accept(_HEADING, closed=True) or (reader.take(1) if reader.peek() == "|" else ""):
+        elif marker := ahead.accept(_HEADING, closed=True) or (ahead.take(1) if ahead.peek() == "|" else ""):
             pass
-        elif marker := reader.accept(_BULLET, closed=True):
-            marker += reader.accept(_CHECKBOX, closed=True)
+        elif marker := ahead.accept(_BULLET, closed=True):
+            marker += ahead.accept(_CHECKBOX, closed=True)
             self._line = "item"
-        elif (number := reader.match(_NUMBER, closed=True)) and (previous != "prose" or number[1] == "1"):
+        elif (number := ahead.match(_NUMBER, closed=True)) and (previous != "prose" or number[1] == "1"):
             self._line = "item"  # in wrapped prose, a line may start with the number that ends a sentence
         else:
             self._line = "item" if previous == "item" else "prose"
@@ -134,18 +137,18 @@ class Markup:
         if marker and not self._strip:
             yield marker
 
-    def _inline(self, reader: Reader, character: str) -> str | Mark:
-        if self._keep and not _PLAIN.match(character) and (kept := reader.accept(self._keep, closed=True)):
+    def _inline(self, ahead: Lookahead, character: str) -> str | Mark:
+        if self._keep and not _PLAIN.match(character) and (kept := ahead.accept(self._keep, closed=True)):
             return kept
-        if character == "[" and (tag := _tag(reader)):
+        if character == "[" and (tag := _tag(ahead)):
             return self._counted(tag)
-        if self._strip and character == "<" and reader.accept(_CONTROL, closed=True):
+        if self._strip and character == "<" and ahead.accept(_CONTROL, closed=True):
             return " "
         if self._strip and not self._fenced and (not self._in_code or character == "`"):
-            return self._markdown(reader, character)
-        return reader.take_ready(_PLAIN)
+            return self._markdown(ahead, character)
+        return ahead.take_ready(_PLAIN)
 
-    def _counted(self, tag: Pause | Voice) -> Pause | Voice:
+    def _counted(self, tag: Pause | VoiceTag) -> Pause | VoiceTag:
         if isinstance(tag, Pause):
             self._paused += tag.seconds
         else:
@@ -156,35 +159,35 @@ class Markup:
             raise InvalidRequest(f"The text's tags name over {MAX_VOICES} different voices. Split it.")
         return tag
 
-    def _markdown(self, reader: Reader, character: str) -> str | Mark:
+    def _markdown(self, ahead: Lookahead, character: str) -> str | Mark:
         match character:
             case "`":
-                reader.accept(_RUNS["`"])
+                ahead.accept(_RUNS["`"])
                 self._in_code = not self._in_code
                 return ""
             case "*" | "_" | "~":
-                run = reader.accept(_RUNS[character])
-                return "" if _is_emphasis(self._last, run, reader.peek()) else run
-            case "[" if reader.accept(_FOOTNOTE, closed=True):
+                run = ahead.accept(_RUNS[character])
+                return "" if _is_emphasis(self._last, run, ahead.peek()) else run
+            case "[" if ahead.accept(_FOOTNOTE, closed=True):
                 return ""
-            case "[" | "!" if (label := reader.match(_LABEL)) and reader.match(_TARGET, len(label[0]), closed=True):
-                reader.take(1 + (character == "!"))
+            case "[" | "!" if (label := ahead.match(_LABEL)) and ahead.match(_TARGET, len(label[0]), closed=True):
+                ahead.take(1 + (character == "!"))
                 return ""
-            case "]" if reader.accept(_TARGET, closed=True):
+            case "]" if ahead.accept(_TARGET, closed=True):
                 return ""
             case "<":
                 for tag, meaning in _HTML:
-                    if reader.accept(tag, closed=True):
+                    if ahead.accept(tag, closed=True):
                         return meaning
-            case "&" if entity := reader.accept(_ENTITY, closed=True):
+            case "&" if entity := ahead.accept(_ENTITY, closed=True):
                 return html.unescape(entity)
-            case "\\" if (escaped := reader.peek(1, 1)) and escaped in "\\`*_{}[]()#+-.!|<>~$":
-                reader.take(1)
-                return "" if escaped == "[" else reader.take(1)
+            case "\\" if (escaped := ahead.peek(1, 1)) and escaped in "\\`*_{}[]()#+-.!|<>~$":
+                ahead.take(1)
+                return "" if escaped == "[" else ahead.take(1)
             case "|" | "#" if self._line == "single" and not (character == "#" and self._last.isalnum()):
-                if reader.accept(_CLOSING):
+                if ahead.accept(_CLOSING):
                     return ""
-        return reader.take_ready(_PLAIN)
+        return ahead.take_ready(_PLAIN)
 
 
 def _is_emphasis(before: str, run: str, after: str) -> bool:
@@ -196,17 +199,19 @@ def _is_emphasis(before: str, run: str, after: str) -> bool:
     return not ((before == " " and after == " ") or (run == "*" and before.isdigit() and after.isdigit()))
 
 
-def _tag(reader: Reader) -> Pause | Voice | None:
-    found = reader.match(_TAG, closed=True)
+def _tag(ahead: Lookahead) -> Pause | VoiceTag | None:
+    found = ahead.match(_TAG, closed=True)
     if not found:
         return None
-    written, is_pause, value = found[0], found[1].lower() == "pause", " ".join((found[2] or "").split())
+    written = found[0]
+    is_pause = found[1].lower() == "pause"
+    value = " ".join((found[2] or "").split())
     duration = _DURATION.fullmatch(value) if is_pause else None
-    if not duration and (not (is_pause or value) or reader.match(_ADDRESS, len(written), closed=True)):
+    if not duration and (not (is_pause or value) or ahead.match(_ADDRESS, len(written), closed=True)):
         return None  # as in the link [voice assistants](https://example.org)
-    reader.take(len(written))
+    ahead.take(len(written))
     if not is_pause:
-        return Voice(value)
+        return VoiceTag(value)
     if not duration:
         raise InvalidRequest(f"Cannot read the length of {written!r}. Write [pause 1.5s], [pause 500ms] or [pause 2].")
     seconds = float(duration[1]) / (1000 if (duration[2] or "").lower() == "ms" else 1)

@@ -9,7 +9,7 @@ import regex
 from . import chinese, english
 from .characters import CJK, pattern
 
-_READERS = {"en": english.read, "zh": chinese.read}
+_VERBALIZERS = {"en": english.verbalize, "zh": chinese.verbalize}
 _ADDRESS_SIGNS = {
     "en": {
         ".": "dot",
@@ -62,7 +62,7 @@ def normalize(text: str, language: str) -> str:
         text = ADDRESS.sub(lambda found: _address(found, language), text)
     for rule, replacement in _CLEAN_UP:
         text = rule.sub(replacement, text)
-    if read := _READERS.get(language):
+    if verbalize := _VERBALIZERS.get(language):
         text = _FRACTION.sub(lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text)
-        text = read(" ".join(text.split()))
+        text = verbalize(" ".join(text.split()))
     return _LOOSE_SPACE.sub("", " ".join(text.split()))

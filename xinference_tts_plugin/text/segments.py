@@ -9,10 +9,10 @@ from typing import cast
 
 from .characters import CJK, SPACED, has_words, pattern, size, well_formed
 from .lexicon import Lexicon
-from .limits import Growth, check_length
-from .markup import Break, Mark, Markup, Pause, Voice, any_of
+from .limits import GrowthLimit, check_length
+from .markup import Break, Mark, MarkupParser, Pause, VoiceTag, any_of
 from .normalizing import ADDRESS, normalize
-from .splitting import LONGEST, Sentences, best_cut
+from .splitting import MAX_SENTENCE, SentenceSplitter, best_cut
 
 __all__ = ["FLUSH", "Pause", "Segment", "TextSettings", "prepare", "segments", "voice_names", "warm_up"]
 
@@ -49,40 +49,44 @@ class TextSettings:
     min_first_bytes: int = 0  # even that first segment takes in what follows, if it is shorter than this
 
     def cut_for(self, *, drifts: bool, has_voice: bool, shortest: int = 0) -> TextSettings:
-        if drifts:  # its voice changes at each cut, so there are as few as the model can bear
+        if drifts:  # the voice changes between segments, so make them as long as the model allows
             return replace(self, min_bytes=self.max_bytes)
         # An invented speaker is learnt from the first segment, which therefore must not be short.
         return replace(self, short_start=has_voice, min_first_bytes=shortest, min_bytes=max(self.min_bytes, shortest))
 
 
 def segments(text: str | Iterable[str], settings: TextSettings) -> Iterator[Segment | Pause]:
-    """Yields each segment as soon as the text so far settles it, however that text is cut into pieces."""
-    speaker = _Speaker(settings)
+    """Yields each segment as soon as later text cannot change it, however the text is cut into pieces."""
+    verbalizer = _Verbalizer(settings)
     if not isinstance(text, str):
-        return _segments(text, settings, speaker)
-    if settings.lexicon:  # what is sure to be refused is refused now, before any of it is spoken
-        growth = Growth()
+        return _segments(text, settings, verbalizer)
+    if settings.lexicon:  # check its growth now, before any of the text is spoken
+        growth = GrowthLimit()
         for block in (text[start : start + _BLOCK] for start in range(0, len(text), _BLOCK)):
-            growth.count(block, speaker.replaced(block))
-    verbatim = _verbatim(text, settings, speaker)
-    return iter([verbatim]) if verbatim else _segments([text], settings, speaker)
+            growth.count(block, verbalizer.apply_lexicon(block))
+    verbatim = _verbatim(text, settings, verbalizer)
+    return iter([verbatim]) if verbatim else _segments([text], settings, verbalizer)
 
 
-def _verbatim(text: str, settings: TextSettings, speaker: _Speaker) -> Segment | None:
+def _verbatim(text: str, settings: TextSettings, verbalizer: _Verbalizer) -> Segment | None:
     if settings.normalize or size(text) > settings.whole_bytes or _tags(text, settings.keep):
         return None
     source = well_formed(text)
-    spoken = speaker.replaced(source)
+    spoken = verbalizer.apply_lexicon(source)
     fits = size(spoken) <= max(settings.whole_bytes, settings.max_bytes)
     return Segment(source, spoken, starts_paragraph=True, verbatim=True) if fits and has_words(spoken) else None
 
 
-def _segments(pieces: Iterable[str], settings: TextSettings, speaker: _Speaker) -> Iterator[Segment | Pause]:
-    sentences = Sentences(settings.language, speaker.spans, settings.short_start)
-    voice, starts_paragraph, eager = None, True, settings.short_start
+def _segments(pieces: Iterable[str], settings: TextSettings, verbalizer: _Verbalizer) -> Iterator[Segment | Pause]:
+    sentences = SentenceSplitter(settings.language, verbalizer.spans, settings.short_start)
+    voice = None
+    starts_paragraph = True
+    eager = settings.short_start
     for is_text, run in groupby(_read(pieces, settings), _is_text):
         if is_text:
-            parts = (part for found in sentences.read(cast("Iterator[str]", run)) for part in speaker.say(*found))
+            parts = (
+                part for found in sentences.read(cast("Iterator[str]", run)) for part in verbalizer.verbalize(*found)
+            )
             for part in _merged(parts, settings, eager):
                 yield replace(part, source=_tidy(part.source), voice=voice, starts_paragraph=starts_paragraph)
                 starts_paragraph = eager = False
@@ -91,7 +95,7 @@ def _segments(pieces: Iterable[str], settings: TextSettings, speaker: _Speaker) 
             match mark:
                 case Pause():
                     yield mark
-                case Voice(name):
+                case VoiceTag(name):
                     voice = name
                 case Break(paragraph=True):
                     starts_paragraph = True
@@ -105,7 +109,7 @@ def prepare(text: str, language: str | None = None, keep: Iterable[str] = ()) ->
 def voice_names(text: str, keep: Iterable[str] = ()) -> list[str]:
     """The names in `[voice NAME]` tags, each once. Raises InvalidRequest for a text or a tag past its limit."""
     check_length(len(text))
-    return list(dict.fromkeys(tag.name for tag in _tags(text, keep) if isinstance(tag, Voice)))
+    return list(dict.fromkeys(tag.name for tag in _tags(text, keep) if isinstance(tag, VoiceTag)))
 
 
 def warm_up() -> None:
@@ -113,10 +117,10 @@ def warm_up() -> None:
     prepare("It is 1 test. Das ist ein Test. C'est un test. Es una prueba. 这是第1个。")
 
 
-def _tags(text: str, keep: Iterable[str]) -> list[Pause | Voice]:
+def _tags(text: str, keep: Iterable[str]) -> list[Pause | VoiceTag]:
     if "[" not in text:
         return []
-    return [item for item in Markup(tuple(keep), strip=False).read([text]) if isinstance(item, Pause | Voice)]
+    return [item for item in MarkupParser(tuple(keep), strip=False).read([text]) if isinstance(item, Pause | VoiceTag)]
 
 
 def _is_text(item: object) -> bool:
@@ -124,9 +128,12 @@ def _is_text(item: object) -> bool:
 
 
 def _read(pieces: Iterable[str], settings: TextSettings) -> Iterator[str | Mark]:
-    markup = Markup(settings.keep, strip=settings.normalize)
+    markup = MarkupParser(settings.keep, strip=settings.normalize)
     for is_flush, run in groupby(pieces, lambda piece: piece == FLUSH):
-        yield from [Break(paragraph=False)] if is_flush else markup.read(run)
+        if is_flush:
+            yield Break(paragraph=False)
+        else:
+            yield from markup.read(run)
 
 
 def _tidy(text: str) -> str:
@@ -145,21 +152,21 @@ def _merged(parts: Iterable[Segment], settings: TextSettings, eager: bool) -> It
                 yield held
         held = part if part.spoken else None
         enough = settings.min_first_bytes if eager else settings.min_bytes
-        # A source grows without its `spoken` where only signs and emoji follow.
-        if held and (size(held.spoken) >= enough or len(held.source) > LONGEST):
+        # Signs and emoji add to `source` but not to `spoken`, so that needs a limit too.
+        if held and (size(held.spoken) >= enough or len(held.source) > MAX_SENTENCE):
             yield held
             held, eager = None, False
     if held:
         yield held
 
 
-class _Speaker:
+class _Verbalizer:
     """Turns sentences into spoken words that fit a segment."""
 
     def __init__(self, settings: TextSettings) -> None:
         self._settings = settings
         self._keep = any_of(settings.keep)
-        self._growth = Growth()
+        self._growth = GrowthLimit()
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if self._settings.keep:
@@ -167,20 +174,20 @@ class _Speaker:
         if self._settings.lexicon:
             yield from (found[:2] for found in self._settings.lexicon.matches(text))
 
-    def replaced(self, text: str) -> str:
+    def apply_lexicon(self, text: str) -> str:
         if not (lexicon := self._settings.lexicon):
             return text
         return "".join(part if index % 2 else lexicon.apply(part) for index, part in enumerate(self._keep.split(text)))
 
-    def say(self, sentence: str, language: str) -> Iterator[Segment]:
+    def verbalize(self, sentence: str, language: str) -> Iterator[Segment]:
         """The sentence in parts of at most `max_bytes`. A part with nothing to say has an empty `spoken`."""
         for part in self._fit(sentence, language):
             self._growth.count(part.source, part.spoken)
             yield part
 
     def _fit(self, source: str, language: str) -> Iterator[Segment]:
-        words = self.replaced(_tidy(source))
-        # Reading numbers is the slow step, so a sentence that is far too long before it is halved first.
+        words = self.apply_lexicon(_tidy(source))
+        # Reading numbers is the slow step, so a sentence that is already far too long is halved first.
         if size(words) > 2 * self._settings.max_bytes and (halves := self._halves(source, len(source) // 2)):
             yield from (part for half in halves for part in self._fit(half, language))
             return
@@ -188,7 +195,7 @@ class _Speaker:
         if (count := -(-size(spoken) // self._settings.max_bytes)) <= 1:
             yield Segment(source, spoken)
             return
-        # Aim a little past an even share, so that the last part is no stub.
+        # Aim a little past an even share, so that the last part is not tiny.
         room = int(len(source) * min(1.3 / count, self._settings.max_bytes / size(spoken)))
         if halves := self._halves(source, room):
             yield from (part for half in halves for part in self._fit(half, language))
@@ -201,10 +208,10 @@ class _Speaker:
 
     def _halves(self, source: str, room: int) -> tuple[str, str] | None:
         indent = len(source) - len(source.lstrip())
-        cut = indent + best_cut(source[indent:], max(room, 1), self._whole)
+        cut = indent + best_cut(source[indent:], max(room, 1), self._unbreakable)
         return (source[:cut], source[cut:]) if source[cut:].strip() else None
 
-    def _whole(self, text: str) -> list[tuple[int, int]]:
+    def _unbreakable(self, text: str) -> list[tuple[int, int]]:
         words = (word for word in _WORD.finditer(text) if len(word[0]) <= _LONGEST_WORD)
         return [*self.spans(text), *(found.span() for found in chain(ADDRESS.finditer(text), words))]
 

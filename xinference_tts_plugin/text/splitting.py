@@ -10,11 +10,11 @@ from yasbd import BoundaryDetector, get_supported_langs
 from ..errors import InvalidRequest
 from .characters import CJK, SPACED, UNSPACED, has_words, pattern, size
 from .language import detect, language_code
-from .reader import Reader
+from .lookahead import Lookahead
 
 Spans = Callable[[str], Iterable[tuple[int, int]]]  # the parts of a text that no cut may enter
 
-LONGEST = 1000  # characters held while waiting for a sentence to end
+MAX_SENTENCE = 1000  # characters held while waiting for a sentence to end
 LONG_OPENING, SHORTEST_CLAUSE = 100, 16  # bytes
 _CONTEXT = 80  # characters before a full stop that decide what it is
 
@@ -75,20 +75,21 @@ def _separates(before: str, after: str, language: str) -> bool:
     return any(len(before) <= end <= len(before) + len(after) - len(after.lstrip()) for end in ends)
 
 
-class Sentences:
+class SentenceSplitter:
     """Finds the sentences of one text, and carries its language from each to the next."""
 
     def __init__(self, language: str | None, spans: Spans = no_spans, short_start: bool = False) -> None:
-        self._named = None if language is None or language_code(language) in ("", "auto") else language_code(language)
+        code = language_code(language or "")
+        self._named = None if code in ("", "auto") else code
         self._previous: str | None = None
         self._spans = spans
         self._opening = short_start
 
     def read(self, pieces: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Each sentence, with the white space around it, and its language."""
-        reader = Reader(pieces)
-        while reader.peek():
-            sentence = reader.take(self._length(reader))
+        ahead = Lookahead(pieces)
+        while ahead.peek():
+            sentence = ahead.take(self._length(ahead))
             language = self._language(sentence)
             if has_words(sentence):
                 self._previous, self._opening = language, False
@@ -97,32 +98,31 @@ class Sentences:
     def _language(self, text: str) -> str:
         return self._named or detect(text, self._previous)
 
-    def _length(self, reader: Reader) -> int:
-        offset, limit, clause = 0, LONGEST, 0
-        while (at := reader.find(_STOP_OR_CLAUSE if self._opening else _STOP, offset, limit)) is not None:
-            if ending := reader.match(_ENDING, at):
+    def _length(self, ahead: Lookahead) -> int:
+        offset = clause = 0
+        limit = MAX_SENTENCE
+        while (at := ahead.find(_STOP_OR_CLAUSE if self._opening else _STOP, offset, limit)) is not None:
+            if ending := ahead.match(_ENDING, at):
                 offset = at + len(ending[0])
-                offset += _closer_length(reader, offset)
-                if self._ends(reader, offset, ending[1], quoted=offset > at + len(ending[1])):
+                offset += _closer_length(ahead, offset)
+                if self._ends(ahead, offset, ending[1], quoted=offset > at + len(ending[1])):
                     return offset
                 continue
             offset = at + 1
-            head = reader.peek(offset)
-            if (
-                not clause
-                and size(head) >= SHORTEST_CLAUSE
-                and (not head[-1].isascii() or reader.peek(1, offset).isspace())
-            ):
-                clause, limit = offset, max(offset, offset * LONG_OPENING // size(head))
-        text = reader.peek(limit + 1)
+            head = ahead.peek(offset)
+            ends_clause = not clause and size(head) >= SHORTEST_CLAUSE
+            if ends_clause and (not head[-1].isascii() or ahead.peek(1, offset).isspace()):
+                clause = offset
+                limit = max(offset, offset * LONG_OPENING // size(head))
+        text = ahead.peek(limit + 1)
         if len(text) <= limit:
             return len(text)
         return clause or best_cut(text, limit - _CONTEXT, self._spans)
 
-    def _ends(self, reader: Reader, offset: int, stops: str, quoted: bool) -> bool:
+    def _ends(self, ahead: Lookahead, offset: int, stops: str, quoted: bool) -> bool:
         """Whether the sentence ends at `offset`. It looks ahead only when the answer depends on what follows."""
-        following = reader.peek(1, offset)
-        before = reader.peek(offset)[-_CONTEXT:]
+        following = ahead.peek(1, offset)
+        before = ahead.peek(offset)[-_CONTEXT:]
         if not following:
             return True
         if stops[-1] in _FULL_STOPS or (stops[-1] in "!?" and _UNSPACED.match(following)):
@@ -132,22 +132,22 @@ class Sentences:
         if any(start < len(before) < end for start, end in self._spans(before + following)):
             return False
         if quoted or stops[-1] == "…" or stops.endswith(".."):
-            letter = reader.match(_NEXT_LETTER, offset, closed=True)
+            letter = ahead.match(_NEXT_LETTER, offset, closed=True)
             return not (letter and letter[0][-1].islower())
         if stops != "." or not has_words(before):
             return True
         language = self._language(before)
         if _ORDINARY_WORD.search(before) and all(_separates(before, probe, language) for probe in (" Xy", " 1")):
             return True
-        word = reader.match(_NEXT_WORD, offset)
+        word = ahead.match(_NEXT_WORD, offset)
         return _separates(before, word[0] if word else "", language)
 
 
-def _closer_length(reader: Reader, offset: int) -> int:
+def _closer_length(ahead: Lookahead, offset: int) -> int:
     """A model's closing tag, or the quote that French sets off with a space, belongs to the sentence that it closes."""
-    head = reader.peek(offset + 1)
+    head = ahead.peek(offset + 1)
     may_close = head[offset:] == "<" or head.count("«") > head.count("»")
-    closer = reader.match(_CLOSER, offset, closed=True) if may_close else None
+    closer = ahead.match(_CLOSER, offset, closed=True) if may_close else None
     return len(closer[0]) if closer else 0
 
 
@@ -155,9 +155,10 @@ def split(text: str, language: str | None = None, max_chars: int = 200) -> list[
     """The unchanged text as a list of sentences, none longer than `max_chars`."""
     if max_chars < 1:
         raise InvalidRequest(f"max_chars must be at least 1, not {max_chars}.")
-    finder, parts = Sentences(language), []
+    splitter = SentenceSplitter(language)
+    parts = []
     for paragraph in _PARAGRAPH.split(text):
-        for sentence, _ in finder.read([paragraph]):
+        for sentence, _ in splitter.read([paragraph]):
             rest = sentence.strip()
             while rest:
                 cut = len(rest) if len(rest) <= max_chars else best_cut(rest, max_chars)

@@ -63,7 +63,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def check_writable(path: Path) -> None:
-    """For a caller who has slow work to do first."""
+    """Lets a caller fail early, before slow work whose result could not be saved."""
     if path.is_dir() or not path.parent.is_dir():
         raise InvalidRequest(f"Cannot write {path}. Name a file in a folder that exists.")
 
@@ -74,7 +74,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def partial_of(path: Path) -> Path:
-    """Where `path` lies while it is being written. Always the same, so the next try replaces what a kill left."""
+    """The temporary file for `path`. Its name is fixed, so the next attempt replaces what a killed one left."""
     name = os.fsencode(path.name)
     return path.with_name(f".{path.name if len(name) < LONG_NAME_BYTES else hashlib.sha256(name).hexdigest()}{PARTIAL}")
 

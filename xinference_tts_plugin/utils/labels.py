@@ -1,15 +1,20 @@
-"""Users' text where it must stay one harmless line: in a tag, a file's name or on a terminal."""
+"""Users' text as one line that is safe to show in a tag, a file's name or a terminal."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 
-# Control characters, the marks that reverse what follows them, and halves of surrogate pairs.
+# Control characters, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def one_line(text: str) -> str:
     return " ".join(_UNSAFE.sub(" ", text).split())
+
+
+def display_width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
 def describe_flaw(problem: str, source: str, start: float) -> str:

@@ -1,4 +1,4 @@
-"""Reading a stranger's ZIP file in bounded time and memory. Nothing is extracted, so members' names lead nowhere."""
+"""Reading an untrusted ZIP file in bounded time and memory. No member's name is ever used as a path."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ END_BYTES = 2**17  # the tail in which the index's position is looked for
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others cannot be read in bounded memory
 ENCRYPTED = 0x1
 
-# A damaged index can make `zipfile` seek to before the start or past all bounds.
+# A damaged index can make `zipfile` seek to a negative or a huge offset.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError, OSError)
 
 
@@ -27,20 +27,20 @@ class Encrypted(BadZip):
     pass
 
 
-class Zip:
+class BoundedZip:
     def __init__(self, file: IO[bytes], max_members: int) -> None:
-        rationed = _Rationed(file, END_BYTES + max_members * INDEX_BYTES)
+        bounded = _BoundedFile(file, END_BYTES + max_members * INDEX_BYTES)
         try:
-            self._zip = zipfile.ZipFile(rationed)
+            self._zip = zipfile.ZipFile(bounded)
         except _DAMAGE:
             raise BadZip("it is not a complete ZIP archive") from None
-        rationed.limit = None
+        bounded.limit = None
         self.members = self._zip.infolist()
         if len(self.members) > max_members:
             raise TooManyMembers
 
     def read(self, member: zipfile.ZipInfo) -> bytes:
-        """Costs no more than `weight` says, even if the stated sizes are false."""
+        """Costs no more than `read_cost` says, even if the stated sizes are false."""
         if member.flag_bits & ENCRYPTED:
             raise Encrypted("it has a password")
         if member.compress_type not in METHODS:
@@ -52,13 +52,13 @@ class Zip:
             raise BadZip(f"{member.filename[:80]!r} is corrupt") from None
 
 
-def weight(member: zipfile.ZipInfo) -> int:
-    """The bytes that reading a member goes through. Members may overlap, and much may inflate to nothing."""
+def read_cost(member: zipfile.ZipInfo) -> int:
+    """In bytes. The compressed size counts too, since members may overlap and a large one may inflate to nothing."""
     return max(member.file_size, member.compress_size)
 
 
-class _Rationed:
-    """A file that refuses a large read: `zipfile` takes a whole index at once, and makes ten times as much of it."""
+class _BoundedFile:
+    """Refuses a large read, since `zipfile` reads the whole index at once and needs ten times its size in memory."""
 
     def __init__(self, file: IO[bytes], limit: int | None) -> None:
         self._file, self.limit = file, limit

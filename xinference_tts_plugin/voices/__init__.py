@@ -1,4 +1,4 @@
-"""Voices: which one a name stands for, and what a model has made of it. Importing this loads no PyTorch."""
+"""Saved and built-in voices, and the aliases for them. Importing this loads no PyTorch."""
 
 from .aliases import Alias
 from .library import Directory, Library

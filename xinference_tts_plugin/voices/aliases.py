@@ -29,10 +29,10 @@ class Alias:
 
 
 class Aliases:
-    """A set of aliases, at most one for each name and model: of two, the later counts. It never changes."""
+    """An immutable set of aliases, with one for each name and model. A later one replaces an earlier one."""
 
     def __init__(self, aliases: Iterable[Alias]) -> None:
-        self._aliases = {_slot(alias.name, alias.model): alias for alias in aliases}
+        self._aliases = {_key(alias.name, alias.model): alias for alias in aliases}
         self._targets: dict[str, dict[str, str]] = {"": {}}  # by folded model, then by folded name
         for (name, model), alias in self._aliases.items():
             self._targets.setdefault(model, {})[name] = alias.target
@@ -44,7 +44,7 @@ class Aliases:
         return len(self._aliases)
 
     def find(self, name: str, model: str | None = None) -> Alias | None:
-        return self._aliases.get(_slot(name, model))
+        return self._aliases.get(_key(name, model))
 
     def targets(self, model: str) -> dict[str, str]:
         """Where each folded name points on this model, whose own aliases win."""
@@ -65,41 +65,42 @@ class Aliases:
         return Aliases(alias for alias in self if alias not in gone)._checked()
 
     def leading_to(self, name: str) -> list[Alias]:
-        """Those that would lead nowhere without the voice of this name."""
-        pointing, users = defaultdict(list), defaultdict(set)
+        """The aliases that would dangle if the voice of this name were removed."""
+        by_target, by_name = defaultdict(list), defaultdict(set)
         for alias in self:
-            pointing[fold(alias.target)].append(alias)
-            users[fold(alias.name)].add(alias)
+            by_target[fold(alias.target)].append(alias)
+            by_name[fold(alias.name)].add(alias)
         orphans, lost = [], [fold(name)]
         while lost:
-            for alias in pointing.pop(lost.pop(), ()):
+            for alias in by_target.pop(lost.pop(), ()):
                 orphans.append(alias)
-                users[key := fold(alias.name)].remove(alias)
-                if not users[key] and key != DEFAULT:
+                by_name[key := fold(alias.name)].remove(alias)
+                if not by_name[key] and key != DEFAULT:
                     lost.append(key)
         return orphans
 
     def _checked(self) -> Aliases:
-        """Every name must lead somewhere. On one model, only the chains through its own aliases can differ."""
-        shared, through = self._targets[""], defaultdict(list)
+        """Refuses cycles and long chains. For each model, only the chains through its own aliases are checked again."""
+        shared = self._targets[""]
+        through = defaultdict(list)
         for name in shared:
             for step in _chain(name, shared):
                 through[fold(step)].append(name)
         for model, own in self._targets.items():
             if model:
-                pointers = shared | own
+                targets = shared | own
                 for name in {*own, *(start for key in own for start in through[key])}:
-                    follow(name, pointers)
+                    follow(name, targets)
         return self
 
 
-def follow(name: str, pointers: Mapping[str, str]) -> str:
-    return _chain(name, pointers)[-1]
+def follow(name: str, targets: Mapping[str, str]) -> str:
+    return _chain(name, targets)[-1]
 
 
-def _chain(name: str, pointers: Mapping[str, str]) -> list[str]:
+def _chain(name: str, targets: Mapping[str, str]) -> list[str]:
     chain = [name]
-    while (target := pointers.get(fold(chain[-1]))) is not None:
+    while (target := targets.get(fold(chain[-1]))) is not None:
         if len(chain) > MAX_CHAIN:
             raise InvalidRequest(
                 f"The alias {name[:80]!r} leads in a circle, or through more than {MAX_CHAIN} aliases. "
@@ -109,5 +110,5 @@ def _chain(name: str, pointers: Mapping[str, str]) -> list[str]:
     return chain
 
 
-def _slot(name: str, model: str | None) -> tuple[str, str]:
+def _key(name: str, model: str | None) -> tuple[str, str]:
     return fold(name), fold(model or "")

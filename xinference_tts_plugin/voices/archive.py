@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import InvalidRequest
 from ..utils.files import check_writable, replacing
-from ..utils.zips import BadZip, TooManyMembers, Zip, weight
+from ..utils.zips import BadZip, BoundedZip, TooManyMembers, read_cost
 from . import storage
 from .aliases import Alias
 from .names import fold
@@ -32,9 +32,9 @@ def write_archive(path: Path, voices: Iterable[Voice], aliases: Iterable[Alias])
 
 
 class Archive:
-    def __init__(self, zip: Zip) -> None:
+    def __init__(self, zip: BoundedZip) -> None:
         self._zip = zip
-        _check_size(sum(map(weight, zip.members)))
+        _check_size(sum(map(read_cost, zip.members)))
         self.members = [member for member in zip.members if storage.is_voice(member.filename.rpartition("/")[2])]
 
     def aliases(self) -> list[Alias]:
@@ -60,7 +60,7 @@ class Archive:
             yield voice
 
     def _read(self, member: zipfile.ZipInfo, limit: int) -> bytes:
-        if weight(member) > limit:
+        if read_cost(member) > limit:
             raise BadZip(f"{member.filename[:80]!r} expands past the limit of {limit // 10**6} MB")
         return self._zip.read(member)
 
@@ -69,7 +69,7 @@ class Archive:
 def open_archive(path: Path) -> Iterator[Archive]:
     try:
         with path.open("rb") as file:
-            yield Archive(Zip(file, MAX_MEMBERS))
+            yield Archive(BoundedZip(file, MAX_MEMBERS))
     except BadZip as error:
         cause = f"it holds more than {MAX_MEMBERS:,} files" if isinstance(error, TooManyMembers) else error
         raise InvalidRequest(

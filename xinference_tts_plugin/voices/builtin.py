@@ -13,7 +13,7 @@ from .voice import Listing, Voice
 class BuiltIn:
     name: str
     gender: str
-    speaker: str  # the Piper voice that reads the clip
+    piper_voice: str  # which reads the clip
     description: str
     transcript: str
 

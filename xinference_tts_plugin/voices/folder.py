@@ -1,4 +1,4 @@
-"""A library's files. Writers take turns; readers take no lock and create nothing.
+"""A library's files. Writers hold a lock. Readers take none and create nothing.
 
 HASH.voice      a voice, under a hash of its folded name
 aliases.json
@@ -36,7 +36,7 @@ def file_of(name: str) -> str:
     return hashlib.sha256(fold(name).encode(errors="surrogatepass")).hexdigest()[:32] + storage.SUFFIX
 
 
-class Folder:
+class LibraryFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -75,8 +75,8 @@ class Folder:
             changed = self.path.stat().st_mtime
         except FileNotFoundError:
             return NameIndex(())
-        settled = abs(time.time() - changed) > CLOCK_TICK
-        return _settled_names(self.path, changed) if settled else _names(self.path)
+        is_stable = abs(time.time() - changed) > CLOCK_TICK
+        return _cached_names(self.path, changed) if is_stable else _names(self.path)
 
     def aliases(self) -> Aliases:
         path = self.path / storage.ALIASES
@@ -86,20 +86,21 @@ class Folder:
             return Aliases(())
 
     @contextmanager
-    def changing(self) -> Iterator[Change]:
+    def transaction(self) -> Iterator[Transaction]:
         """All of the change is made, or none of it."""
         with explaining_full_disk(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path / ".lock"):
-                self._settle()
-                change = Change(self.path)
+                self._recover()
+                change = Transaction(self.path)
                 try:
                     yield change
                     change.commit()
                 finally:
-                    self._settle()
+                    self._recover()
 
-    def _settle(self) -> None:
+    def _recover(self) -> None:
+        """Discard a staged change, and finish a committed one."""
         if (staged := self.path / STAGED).exists():
             shutil.rmtree(staged)
         if not (committed := self.path / COMMITTED).exists():
@@ -115,7 +116,7 @@ class Folder:
         shutil.rmtree(committed)
 
 
-class Change:
+class Transaction:
     def __init__(self, folder: Path) -> None:
         self._folder, self._staged = folder, folder / STAGED
         self._deleted: str | None = None
@@ -146,21 +147,21 @@ class Change:
 
 def _names(folder: Path) -> NameIndex:
     names = []
-    for file in Folder(folder).files():
-        with suppress(LibraryError, OSError):  # a listing reports it; it is no choice to offer
+    for file in LibraryFolder(folder).files():
+        with suppress(LibraryError, OSError):  # a damaged voice is not suggested, and `Library.list` reports it
             names.append(_name_in(folder, file))
     return NameIndex(names)
 
 
 @lru_cache(maxsize=4)
-def _settled_names(folder: Path, changed: float) -> NameIndex:
+def _cached_names(folder: Path, changed: float) -> NameIndex:
     return _names(folder)
 
 
 @lru_cache(maxsize=10_000)
 def _name_in(folder: Path, file: str) -> str:
     """A file is named after its voice, so this cannot go stale."""
-    return Folder(folder).listing(file).name
+    return LibraryFolder(folder).listing(file).name
 
 
 @lru_cache(maxsize=4)

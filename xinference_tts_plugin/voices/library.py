@@ -13,7 +13,7 @@ from ..errors import InvalidRequest
 from .aliases import Alias, Aliases, follow
 from .archive import open_archive, write_archive
 from .builtin import BUILT_IN, built_in_listing, built_in_voice
-from .folder import Folder, file_of
+from .folder import LibraryFolder, file_of
 from .names import CLIENT_NAMES, DEFAULT, fold, unknown_voice
 from .storage import LibraryError
 from .voice import Listing, Voice, check_voice_name
@@ -29,7 +29,7 @@ class Directory:
 
     aliases: Mapping[str, str] = field(default_factory=dict)  # folded name -> where its aliases end
     voices: Mapping[str, Voice] = field(default_factory=dict)  # by folded name; every install has the built-in ones
-    known: tuple[str, ...] = ()  # the saved voices and aliases near each name that may be a typo
+    known: tuple[str, ...] = ()  # saved names that resemble the unknown ones, as hints for an error
 
 
 class Library:
@@ -37,18 +37,18 @@ class Library:
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.folder = Path(home or _default_home()).expanduser().absolute() / "voices"
-        self._disk = Folder(self.folder)
+        self._disk = LibraryFolder(self.folder)
 
     def add(self, voice: Voice, replace: bool = False) -> Voice:
         """Save a voice, and return it as it was saved."""
         voice = voice.checked()
-        with self._disk.changing() as change:
+        with self._disk.transaction() as change:
             self._check_room({voice.name: len(voice.recording)}, replace)
             change.save(voice)
         return voice
 
     def check_room(self, names: Iterable[str], replace: bool = False) -> None:
-        """Raise what saving voices of these names would, for a caller who has slow work to do first."""
+        """Raise the error that saving voices of these names would raise, so that a caller can fail before slow work."""
         self._check_room(dict.fromkeys(map(check_voice_name, names), 0), replace)
 
     def get(self, name: str) -> Voice:
@@ -75,7 +75,7 @@ class Library:
 
     def remove(self, name: str) -> builtins.list[Alias]:
         """Delete a saved voice with the aliases that lead to it, and return those."""
-        with self._disk.changing() as change:
+        with self._disk.transaction() as change:
             if self._disk.has(name):
                 change.delete(file_of(name))
             elif name in self._disk.files():  # a voice whose name cannot be read is listed by its file
@@ -89,7 +89,7 @@ class Library:
 
     def rename(self, name: str, new_name: str) -> None:
         """Aliases follow."""
-        with self._disk.changing() as change:
+        with self._disk.transaction() as change:
             if (voice := self._disk.voice(name)) is None:
                 raise self._not_saved(name)
             new_name, aliases = check_voice_name(new_name), self._disk.aliases()
@@ -106,13 +106,13 @@ class Library:
     def alias(self, name: str, target: str, model: str | None = None) -> None:
         """Make `name` stand for `target`, which may be a preset and so need not be in the library."""
         alias = Alias(name, target, model)
-        with self._disk.changing() as change:
+        with self._disk.transaction() as change:
             if model is None and self._disk.has(name):
                 raise InvalidRequest(f"The alias would hide the saved voice {alias.name!r}. Limit it to one model.")
             change.save_aliases(self._disk.aliases().plus([alias]))
 
     def unalias(self, name: str, model: str | None = None) -> None:
-        with self._disk.changing() as change:
+        with self._disk.transaction() as change:
             aliases = self._disk.aliases()
             if (alias := aliases.find(name, model)) is None:
                 scope = repr(model[:80]) if model else "every model"
@@ -130,33 +130,38 @@ class Library:
 
     def import_(self, path: str | os.PathLike[str], replace: bool = False) -> builtins.list[str]:
         """Save an archive's voices and aliases, none of them unless all are acceptable. Returns the names."""
-        with open_archive(Path(path)) as archive, self._disk.changing() as change:
+        with open_archive(Path(path)) as archive, self._disk.transaction() as change:
             if len(archive.members) > MAX_VOICES:
                 raise InvalidRequest(f"The archive has more than the {MAX_VOICES} voices that a library holds.")
-            old, new, sizes = self._disk.aliases(), Aliases(archive.aliases()), {}
+            old, new = self._disk.aliases(), Aliases(archive.aliases())
+            sizes = {}
             change.save_aliases(old.plus(new))
             for voice in archive.voices():
                 self._check_free(voice.name, old, replace)
                 change.save(voice)
                 sizes[voice.name] = len(voice.recording)
             self._check_limits(sizes)
-            coming = {*map(fold, sizes)}
+            imported = {*map(fold, sizes)}
             for alias in new:
-                if alias.model is None and (fold(alias.name) in coming or self._disk.has(alias.name)):
+                if alias.model is None and (fold(alias.name) in imported or self._disk.has(alias.name)):
                     raise InvalidRequest(f"The archive's alias {alias.name!r} would hide a voice. Rename that first.")
-                rival = old.find(alias.name, alias.model)
-                if rival and not replace and fold(rival.target) != fold(alias.target):
-                    raise InvalidRequest(f"{alias.name!r} is already an alias of {rival.target!r}. Ask to replace it.")
+                existing = old.find(alias.name, alias.model)
+                if existing and not replace and fold(existing.target) != fold(alias.target):
+                    raise InvalidRequest(
+                        f"{alias.name!r} is already an alias of {existing.target!r}. Ask to replace it."
+                    )
         return [*sizes]
 
     def directory(self, names: Iterable[str | None], model: str) -> Directory:
         """All that the model of this name needs to resolve `names`, of which None is the default."""
         aliases = self._disk.aliases()
-        pointers = aliases.targets(model)
-        ends = {fold(name): follow(name, pointers) for name in {name or DEFAULT for name in names}}
+        targets = aliases.targets(model)
+        ends = {fold(name): follow(name, targets) for name in {name or DEFAULT for name in names}}
         if any(fold(end) in CLIENT_NAMES for end in ends.values()):
-            ends[DEFAULT] = follow(DEFAULT, pointers)  # which a client's name may come to mean
-        voices, doubtful, size = {}, set(), 0
+            ends[DEFAULT] = follow(DEFAULT, targets)  # a client's name may resolve to the default
+        voices = {}
+        unknown = set()
+        size = 0
         for key, end in {fold(end): end for end in ends.values()}.items():
             if (voice := self._disk.voice(end)) is not None:
                 voices[key] = voice
@@ -166,10 +171,10 @@ class Library:
                         "Name fewer in one text, or save them compressed."
                     )
             elif key != DEFAULT and key not in CLIENT_NAMES and key not in BUILT_IN:
-                doubtful.add(key)
-        known = self._disk.names().near(*doubtful) if doubtful else []
-        known += [name for name in aliases.names.near(*doubtful) if fold(name) in pointers]
-        return Directory({key: end for key, end in ends.items() if key in pointers}, voices, tuple(known))
+                unknown.add(key)
+        known = self._disk.names().near(*unknown) if unknown else []
+        known += [name for name in aliases.names.near(*unknown) if fold(name) in targets]
+        return Directory({key: end for key, end in ends.items() if key in targets}, voices, tuple(known))
 
     def _check_room(self, sizes: Mapping[str, int], replace: bool) -> None:
         aliases = self._disk.aliases()

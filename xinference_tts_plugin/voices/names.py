@@ -1,4 +1,4 @@
-"""What a voice may be called, the names that clients send unasked, and what a misspelt one may have meant."""
+"""What a voice may be called, the names that clients send by default, and suggestions for a misspelt one."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..errors import InvalidRequest, unknown
 
 DEFAULT = "default"
 MAX_NAME = 64
-MAX_TYPED = 1000  # no spelling of a name is longer, and normalising a run of accents takes the square of its length
+MAX_TYPED = 1000  # characters of a name that are examined, since normalising a run of accents takes quadratic time
 NEIGHBOURS = 10
 PUNCTUATION = " -_.'’·・\u200c\u200d"  # with the joiners that Persian and Indic scripts are spelled with
 

@@ -46,7 +46,7 @@ class AliasFile(BaseModel):
 
 
 def is_voice(file: str) -> bool:
-    return file.endswith(SUFFIX) and not file.startswith("._")  # macOS leaves such a twin beside a file
+    return file.endswith(SUFFIX) and not file.startswith("._")  # macOS keeps a file's metadata under such a name
 
 
 def dump_voice(voice: Voice) -> bytes:

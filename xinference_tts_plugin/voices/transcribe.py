@@ -18,17 +18,17 @@ from ..errors import CheckpointError, unknown
 DEFAULT_MODEL = "openai/whisper-small"
 MODEL_VARIABLE = "XINFERENCE_TTS_WHISPER"
 RATE = 16_000
-WINDOW_SECONDS = 30  # past it, Whisper moves along by its own timestamps
+WINDOW_SECONDS = 30  # longer audio needs Whisper's long-form mode, which uses timestamps
 MAX_SECONDS = 3600
 
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 def transcribe(recording: bytes, language: str | None = None, *, model: str | None = None) -> str:
     """What is said in a recording. `language` is an ISO 639-1 code, and `model` a hub id or a folder."""
     samples, rate = decode_clip(recording, MAX_SECONDS)
     long = len(samples) > WINDOW_SECONDS * rate
-    with _turn, _quiet():
+    with _lock, _quiet():
         processor, whisper = _load(model or os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL)
         # English-only checkpoints know no languages, and refuse to be given one.
         languages = [token.strip("<|>") for token in getattr(whisper.generation_config, "lang_to_id", None) or ()]

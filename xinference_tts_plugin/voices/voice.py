@@ -1,4 +1,4 @@
-"""A voice as the library keeps it, before any model has heard it."""
+"""A voice as the library keeps it, independent of any model."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from .names import DEFAULT, check_name, fold
 
 MAX_SECONDS = 60.0
 MAX_RECORDING_BYTES = 50_000_000
-MAX_WORDS = 2000  # characters of a transcript or a description
-MAX_LABEL = 200  # and of a model's name, or an attribute's name or value
+MAX_DESCRIPTION = 2000  # characters of a transcript or a description
+MAX_LABEL = 200  # characters of a model's name, or of an attribute's name or value
 MAX_ATTRIBUTES = 32
 
-Words = Annotated[str, Field(max_length=MAX_WORDS)]
-Label = Annotated[str, Field(max_length=MAX_LABEL)]
-Whole = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
+LongText = Annotated[str, Field(max_length=MAX_DESCRIPTION)]
+ShortText = Annotated[str, Field(max_length=MAX_LABEL)]
+Int64 = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +38,13 @@ class Details:
     seconds: float = 0.0  # measured when it is saved
 
 
-class _Limits(BaseModel):
+class _DetailLimits(BaseModel):
     """The details that may be saved."""
 
-    transcript: Words | None
-    description: Words | None
-    attributes: dict[Label, Label | bool | Whole | FiniteFloat] = Field(max_length=MAX_ATTRIBUTES)
-    model: Label | None
+    transcript: LongText | None
+    description: LongText | None
+    attributes: dict[ShortText, ShortText | bool | Int64 | FiniteFloat] = Field(max_length=MAX_ATTRIBUTES)
+    model: ShortText | None
     seed: int | None = Field(ge=-1, lt=2**63)
 
 
@@ -58,12 +58,14 @@ class Voice(Details):
         return hashlib.sha256(self.recording).hexdigest()
 
     def checked(self) -> Voice:
-        """This voice with its name tidied and its length measured, or else why it cannot be saved."""
+        """This voice with its name tidied and its length measured, or an error if it cannot be saved."""
         name = check_voice_name(self.name)
         if len(self.recording) > MAX_RECORDING_BYTES:
             raise InvalidRequest(f"The recording is over {MAX_RECORDING_BYTES // 10**6} MB. Shorten or compress it.")
-        given = {field: getattr(self, field) for field in _Limits.model_fields}
-        details = validated(_Limits, given | {field: _tidied(given[field]) for field in ("transcript", "description")})
+        given = {field: getattr(self, field) for field in _DetailLimits.model_fields}
+        details = validated(
+            _DetailLimits, given | {field: _tidied(given[field]) for field in ("transcript", "description")}
+        )
         samples, rate = decode_clip(self.recording, MAX_SECONDS)
         return replace(self, name=name, seconds=len(samples) / rate, **details.model_dump())
 
@@ -84,6 +86,6 @@ def check_voice_name(name: str) -> str:
 
 
 def _tidied(words: str | None) -> str | None:
-    if words and len(words) > 100 * MAX_WORDS:
-        return words  # to be refused as it is
+    if words and len(words) > 100 * MAX_DESCRIPTION:
+        return words  # too long to be worth tidying, and refused by the caller
     return one_line(words or "") or None

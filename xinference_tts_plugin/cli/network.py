@@ -23,7 +23,7 @@ def is_loopback(host: str) -> bool:
 
 
 def stop_as_on_ctrl_c() -> None:
-    """Being told to stop, or losing the terminal, raises KeyboardInterrupt too."""
+    """Make SIGTERM and SIGHUP raise KeyboardInterrupt, unless they are ignored."""
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)

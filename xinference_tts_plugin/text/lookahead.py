@@ -1,7 +1,7 @@
 """Look-ahead over text that arrives in pieces.
 
 A piece is pulled only when a question cannot be answered without it, and no answer depends on where the pieces were
-cut. So whatever is built on a reader is lazy, and treats whole and piecewise text alike.
+cut. So whatever is built on it is lazy, and treats whole and piecewise text alike.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ from collections.abc import Iterable
 
 import regex
 
-REACH = 2048  # how far a pattern may look, which keeps the work linear
+MAX_LOOKAHEAD = 2048  # characters that a pattern may examine, which keeps the work linear
 
 
-class Reader:
+class Lookahead:
     def __init__(self, pieces: Iterable[str]) -> None:
         self._pieces = iter(pieces)
         self._text = ""
@@ -40,18 +40,18 @@ class Reader:
 
     def take_ready(self, pattern: regex.Pattern[str]) -> str:
         """What `pattern` matches in the text that has already arrived, or else one character."""
-        found = pattern.match(self._text, self._at, self._at + REACH)
+        found = pattern.match(self._text, self._at, self._at + MAX_LOOKAHEAD)
         return self.take(len(found[0]) if found else 1)
 
     def match(self, pattern: regex.Pattern[str], offset: int = 0, *, closed: bool = False) -> regex.Match[str] | None:
         """The match at `offset`, left unread. A `closed` pattern is one that more text cannot lengthen."""
         while True:
             start = self._at + offset
-            found = pattern.match(self._text, start, start + REACH, partial=True)
+            found = pattern.match(self._text, start, start + MAX_LOOKAHEAD, partial=True)
             if found is None or (not found.partial and (closed or found.end() < len(self._text))):
                 return found
-            if self._holds(offset + REACH) or not self._pull():
-                return pattern.match(self._text, start, start + REACH)
+            if self._holds(offset + MAX_LOOKAHEAD) or not self._pull():
+                return pattern.match(self._text, start, start + MAX_LOOKAHEAD)
 
     def accept(self, pattern: regex.Pattern[str], *, closed: bool = False) -> str:
         found = self.match(pattern, closed=closed)

@@ -9,11 +9,11 @@ from statistics import fmean, median
 import numpy as np
 from rich.table import Table
 
-from .traffic import Trial
+from .load_generator import RequestResult
 
 
 @dataclass(frozen=True)
-class Level:
+class LoadLevel:
     """Times are seconds. They are those of the requests that were served, and None if none was."""
 
     streams: int | None
@@ -37,40 +37,40 @@ class Level:
 
 
 def summarise(
-    trials: Sequence[Trial],
+    results: Sequence[RequestResult],
     seconds: float,
     peak_memory: Mapping[str, int],
     *,
     streams: int | None = None,
     rate: float | None = None,
-) -> Level:
-    served = [trial for trial in trials if not trial.refused and trial.error is None]
-    waits = [trial.first_audio for trial in served if trial.first_audio is not None]
-    factors = [trial.total / trial.audio for trial in served if trial.audio]
-    stages = dict.fromkeys(stage for trial in served for stage in trial.stages)
-    return Level(
+) -> LoadLevel:
+    served = [result for result in results if not result.refused and result.error is None]
+    waits = [result.first_audio for result in served if result.first_audio is not None]
+    factors = [result.total / result.audio for result in served if result.audio]
+    stages = dict.fromkeys(stage for result in served for stage in result.stages)
+    return LoadLevel(
         streams=streams,
         rate=rate,
-        requests=len(trials),
-        refused=sum(trial.refused for trial in trials),
-        errors=[trial.error for trial in trials if trial.error is not None],
+        requests=len(results),
+        refused=sum(result.refused for result in results),
+        errors=[result.error for result in results if result.error is not None],
         seconds=seconds,
         first_audio_median=median(waits) if waits else None,
         first_audio_p95=float(np.percentile(waits, 95)) if waits else None,
         real_time_factor=median(factors) if factors else None,
-        throughput=sum(trial.audio for trial in served) / seconds,
-        underruns=sum(trial.underruns for trial in served),
-        requests_with_underruns=sum(trial.underruns > 0 for trial in served),
-        stages={stage: fmean(trial.stages.get(stage, 0.0) for trial in served) for stage in stages},
+        throughput=sum(result.audio for result in served) / seconds,
+        underruns=sum(result.underruns for result in served),
+        requests_with_underruns=sum(result.underruns > 0 for result in served),
+        stages={stage: fmean(result.stages.get(stage, 0.0) for result in served) for stage in stages},
         peak_memory=peak_memory,
     )
 
 
-def stage_names(levels: Sequence[Level]) -> list[str]:
+def stage_names(levels: Sequence[LoadLevel]) -> list[str]:
     return list(dict.fromkeys(stage for level in levels for stage in level.stages))
 
 
-def table(levels: Sequence[Level]) -> Table:
+def table(levels: Sequence[LoadLevel]) -> Table:
     grid = Table("")
     for level in levels:
         grid.add_column(level.label, justify="right")

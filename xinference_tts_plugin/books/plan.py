@@ -1,4 +1,4 @@
-"""A document as the requests that speak it, each under a key of all that decides its sound."""
+"""A document as one request per segment. A request's key is a hash of everything that affects its audio."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from .documents import Document
 
 SEGMENT_BYTES = 200  # every model takes this much whole
 CLIP_OPTIONS = ("prompt_speech", "prompt_text", "reference_text")
-INVENTING_OPTIONS = ("gender", "pitch", "pace")
+RANDOM_SPEAKER_OPTIONS = ("gender", "pitch", "pace")
 DESIGN_ADVICE = "Save a voice with `xinference-tts voices design`, and read the book in it with a model that clones."
 
 
 class ReadingOptions(BaseModel):
-    """Those that the book acts on before any model sees its text."""
+    """The options that the book applies itself, before the model sees the text."""
 
     seed: int | None = Field(default=None, ge=-1, lt=2**63)
     normalize: bool = True
@@ -48,8 +48,8 @@ class BookOptions:
         rest = {name: value for name, value in options.items() if not absent(value)}
         reading = validated(ReadingOptions, {n: rest.pop(n) for n in ReadingOptions.model_fields if n in rest})
         audio = validated(AudioOptions, {n: rest.pop(n) for n in AudioOptions.model_fields if n in rest})
-        if inventing := [name for name in INVENTING_OPTIONS if name in rest]:
-            raise InvalidRequest(f"With {inventing[0]}, each sentence would get a new speaker. {DESIGN_ADVICE}")
+        if given := [name for name in RANDOM_SPEAKER_OPTIONS if name in rest]:
+            raise InvalidRequest(f"With {given[0]}, each sentence would get a new speaker. {DESIGN_ADVICE}")
         if "prompt_speech" not in rest:
             rest.setdefault("voice", "default")
         elif not isinstance(rest["prompt_speech"], bytes):
@@ -62,34 +62,34 @@ class BookOptions:
 
 
 @dataclass(frozen=True)
-class Line:
+class SegmentRequest:
     segment: Segment
     options: Mapping[str, Any]
     key: str
     book_seed: int
 
-    def request(self, attempt: int) -> dict[str, Any]:
-        """Its seed follows from its words and not from its place, which an edit further up would change."""
+    def options_for(self, attempt: int) -> dict[str, Any]:
+        """The seed depends on the words and not on their position, so an edit elsewhere does not change it."""
         seed = int(_digest(self.book_seed, self.segment.spoken, attempt)[:12], 16)
         return {**self.options, "normalize": False, "seed": seed}
 
     @property
     def size(self) -> int:
-        """Its share of the work. UTF-8 bytes weigh scripts roughly as their speakers do."""
+        """For progress. In any script, speaking time is roughly proportional to UTF-8 bytes."""
         return len(self.segment.spoken.encode())
 
 
 @dataclass(frozen=True)
-class ChapterScript:
+class ChapterPlan:
     title: str
-    parts: list[Line | Pause]
+    parts: list[SegmentRequest | Pause]
 
     @property
-    def lines(self) -> list[Line]:
-        return [part for part in self.parts if isinstance(part, Line)]
+    def requests(self) -> list[SegmentRequest]:
+        return [part for part in self.parts if isinstance(part, SegmentRequest)]
 
 
-def write_script(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterScript]:
+def plan_book(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterPlan]:
     """The chapters that have something to say."""
     language = str(options.model.get("language") or document.language or "auto")
     settings = TextSettings(
@@ -101,29 +101,29 @@ def write_script(document: Document, synthesizer: Synthesizer, options: BookOpti
     )
 
     @cache
-    def role(voice: str | None) -> tuple[Mapping[str, Any], str]:
+    def options_and_hash(voice: str | None) -> tuple[Mapping[str, Any], str]:
         asked = options.model
         if voice is not None:
             asked = {name: value for name, value in asked.items() if name not in CLIP_OPTIONS} | {"voice": voice}
         content = synthesizer.voice_content(str(asked["voice"])) if "voice" in asked else ""
-        # As text, so that 0.7 from Python and "0.7" from the command line are the same.
-        spelled = {name: _spelled(value) for name, value in asked.items()}
-        return asked, _digest(synthesizer.identity, content, spelled)
+        # Hashed as text, so that 0.7 from Python and "0.7" from the command line are the same.
+        return asked, _digest(synthesizer.identity, content, {name: _as_text(value) for name, value in asked.items()})
 
-    def line(segment: Segment) -> Line:
-        asked, sound = role(segment.voice)
-        return Line(segment, asked, _digest(sound, seed, segment.spoken), seed)
+    def request(segment: Segment) -> SegmentRequest:
+        asked, options_hash = options_and_hash(segment.voice)
+        return SegmentRequest(segment, asked, _digest(options_hash, seed, segment.spoken), seed)
 
     chapters = []
     for number, chapter in enumerate(document.chapters, 1):
-        parts = [part if isinstance(part, Pause) else line(part) for part in segments(chapter.text, settings)]
-        chapters.append(ChapterScript(chapter.title or str(number), parts))
-    if not any(chapter.lines for chapter in chapters):
+        parts = [part if isinstance(part, Pause) else request(part) for part in segments(chapter.text, settings)]
+        if (plan := ChapterPlan(chapter.title or str(number), parts)).requests:
+            chapters.append(plan)
+    if not chapters:
         raise InvalidRequest("The document has nothing to say.")
-    return [chapter for chapter in chapters if chapter.lines]
+    return chapters
 
 
-def _spelled(value: object) -> str:
+def _as_text(value: object) -> str:
     return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else str(value)
 
 
