@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from xinference_tts_plugin import catalog, load
+from xinference_tts_plugin import InvalidRequest, catalog, load
 from xinference_tts_plugin.audio import decode_clip, encode
 from xinference_tts_plugin.cli import main
 from xinference_tts_plugin.engine import guard
@@ -108,6 +108,24 @@ def test_book_writes_a_file_per_chapter_and_reuses_its_work(run, checkpoint, tmp
     code, printed = run(*line, "-o", "farm.flac", "--per-chapter", "--subtitles", "none", "--speed", 1.5)
     assert code == 0 and " 0 spoken" in printed
     assert sorted(file.name for file in (tmp_path / "farm").iterdir()) == ["01 Day.flac", "02 Night.flac"]
+
+
+@pytest.mark.parametrize(
+    "command", ["say Hi. -m Piper", "book note.txt -m Piper", "voices design bob -m Piper", "bench Piper"]
+)
+def test_the_backend_reaches_load(run, monkeypatch, tmp_path, command):
+    def refuse(name, **settings):
+        raise InvalidRequest(f"{name} {settings}")
+
+    monkeypatch.setattr("xinference_tts_plugin.pipeline.model.load", refuse)
+    (tmp_path / "note.txt").write_text("Hi.")
+    assert run(*command.split(), "--backend", "torch")[0] == "Error: Piper {'backend': 'torch'}"
+
+
+def test_a_servers_backend_cannot_be_chosen(run, tmp_path):
+    (tmp_path / "note.txt").write_text("Hi.")
+    message, _ = run("book", "note.txt", "-m", "uid", "--endpoint", "nowhere", "--backend", "torch")
+    assert "server chooses" in message and "--backend" in message
 
 
 def test_models_lists_the_catalog(run):

@@ -15,7 +15,7 @@ from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.files import check_writable, write_file
 from ..utils.labels import one_line
 from .loading import open_synthesizer
-from .options import ApiKey, Device, Dtype, Endpoint, Hub, Quantization, VoiceName
+from .options import ApiKey, Backend, Device, Dtype, Endpoint, Hub, Quantization, VoiceName
 
 if TYPE_CHECKING:
     from ..diagnostics.summary import LoadLevel
@@ -41,6 +41,7 @@ def bench(
     endpoint: Endpoint = None,
     api_key: ApiKey = None,
     device: Device = "auto",
+    backend: Backend = "auto",
     dtype: Dtype = "auto",
     quantization: Quantization = "auto",
     max_batch: Annotated[int | None, typer.Option(min=1, help="Segments that advance in one step.")] = None,
@@ -63,8 +64,8 @@ def bench(
     check_writable(output)
 
     levels = []
-    loading = {"device": device, "dtype": dtype, "quantization": quantization, "max_batch": max_batch, "hub": hub}
-    with open_synthesizer(model, endpoint, api_key, **loading) as synthesizer:
+    loading = {"device": device, "backend": backend, "dtype": dtype, "quantization": quantization, "hub": hub}
+    with open_synthesizer(model, endpoint, api_key, max_batch=max_batch, **loading) as synthesizer:
         local_device = None if endpoint else synthesizer.info["device"]
         generator = LoadGenerator(synthesizer, text, {"voice": voice, "max_new_tokens": frames}, seed)
         generator.warm_up()

@@ -14,7 +14,7 @@ from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.labels import describe_flaw
 from .arguments import file_options, split_arguments
 from .loading import open_synthesizer
-from .options import ApiKey, Device, Dtype, Encoding, Endpoint, Hub, LexiconFile, PromptSpeech, Quantization
+from .options import ApiKey, Backend, Device, Dtype, Encoding, Endpoint, Hub, LexiconFile, PromptSpeech, Quantization
 
 if TYPE_CHECKING:
     from ..books import Progress, Report
@@ -45,6 +45,7 @@ def book(
     lexicon: LexiconFile = None,
     encoding: Encoding = None,
     device: Device = "auto",
+    backend: Backend = "auto",
     dtype: Dtype = "auto",
     quantization: Quantization = "auto",
     hub: Hub = None,
@@ -71,7 +72,7 @@ def book(
         raise InvalidRequest(f"The book would overwrite {source}. Name another --output.")
     work_folder = work_folder or path.with_suffix(".work")
 
-    settings = {"device": device, "dtype": dtype, "quantization": quantization, "hub": hub}
+    settings = {"device": device, "backend": backend, "dtype": dtype, "quantization": quantization, "hub": hub}
     try:
         with open_synthesizer(model, endpoint, api_key, **settings) as synthesizer, _progress_bars() as show:
             if synthesizer.info["designs"]:

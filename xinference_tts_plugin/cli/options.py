@@ -7,6 +7,7 @@ import typer
 
 ModelName = Annotated[str, typer.Option("--model", "-m", help="A name from `xinference-tts models`, or a folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Backend = Annotated[str, typer.Option(help="What runs the model, such as auto, torch, cpu or cuda.")]
 Dtype = Annotated[str, typer.Option(help="auto, float32 or bfloat16.")]
 Quantization = Annotated[str, typer.Option(help="auto, exact, int8 or int4.")]
 Hub = Annotated[str | None, typer.Option(help="huggingface or modelscope.")]

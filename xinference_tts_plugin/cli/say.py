@@ -12,7 +12,8 @@ from ..errors import InvalidRequest, SynthesisFailed, unknown
 from ..utils.files import check_writable
 from ..utils.labels import describe_flaw, one_line
 from .arguments import file_options, split_arguments
-from .options import Device, Dtype, Encoding, Hub, LexiconFile, ModelName, PromptSpeech, Quantization
+from .loading import open_model
+from .options import Backend, Device, Dtype, Encoding, Hub, LexiconFile, ModelName, PromptSpeech, Quantization
 
 
 def say(
@@ -28,6 +29,7 @@ def say(
     lexicon: LexiconFile = None,
     encoding: Encoding = None,
     device: Device = "auto",
+    backend: Backend = "auto",
     dtype: Dtype = "auto",
     quantization: Quantization = "auto",
     hub: Hub = None,
@@ -38,7 +40,6 @@ def say(
     --temperature, --top-k, --top-p, --repetition-penalty, --max-new-tokens, --normalize, --speed,
     --sample-rate, --loudness, --sentence-pause, --paragraph-pause and the model's own.
     """
-    from .. import load
     from ..audio.encoding import format_of
     from ..audio.subtitles import SUBTITLES
 
@@ -52,7 +53,7 @@ def say(
     options |= file_options(prompt_speech, lexicon, encoding)
     text = _text(texts, file, encoding)
 
-    with load(model, device, dtype, quantization, hub=hub) as loaded:
+    with open_model(model, device=device, backend=backend, dtype=dtype, quantization=quantization, hub=hub) as loaded:
         speech = loaded.synthesize(text, **options)
     speech.save(output)
     if subtitles:

@@ -9,6 +9,7 @@ import typer
 from .. import catalog
 from ..errors import InvalidRequest, unknown
 from .network import AllowUnauthenticated, Host, Port, is_loopback, stop_as_on_ctrl_c
+from .options import Backend
 
 MODEL = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 
@@ -24,6 +25,7 @@ def serve(
     ] = None,
     quantization: Annotated[str, typer.Option(help=f"auto, {', '.join(catalog.QUANTIZATIONS)}.")] = "auto",
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    backend: Backend = "auto",
     host: Host = "127.0.0.1",
     port: Port = 9997,
     allow_unauthenticated: AllowUnauthenticated = False,
@@ -47,6 +49,7 @@ def serve(
             entry.name,
             model_path=model_path,
             device=device,
+            backend=None if backend == "auto" else backend,
             quantization=None if quantization == "auto" else quantization,
         )
         typer.echo(f"Serving {entry.name} at {server.endpoint} with no authentication. Press Ctrl-C to stop.")

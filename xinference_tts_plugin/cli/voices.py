@@ -15,7 +15,8 @@ from ..errors import InvalidRequest
 from ..utils.files import write_file
 from ..utils.labels import one_line, shortened
 from .arguments import PassThroughCommand, split_arguments
-from .options import Device, Dtype, Hub, ModelName, Quantization
+from .loading import open_model
+from .options import Backend, Device, Dtype, Hub, ModelName, Quantization
 
 if TYPE_CHECKING:
     from ..pipeline.model import Model
@@ -76,6 +77,7 @@ def design(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder for the takes.")] = None,
     replace: Replace = False,
     device: Device = "auto",
+    backend: Backend = "auto",
     dtype: Dtype = "auto",
     quantization: Quantization = "auto",
     hub: Hub = None,
@@ -84,7 +86,6 @@ def design(
 
     Any other --option value goes to the model, such as Spark's --gender, --pitch and --pace, or --language.
     """
-    from .. import load
     from ..text.language import language_code
 
     names, options = split_arguments(arguments)
@@ -104,7 +105,7 @@ def design(
         takes = 3 if interactive else 1
     seeds = range(1, takes + 1) if seed is None else [seed]
 
-    with load(model, device, dtype, quantization, hub=hub) as loaded:
+    with open_model(model, device=device, backend=backend, dtype=dtype, quantization=quantization, hub=hub) as loaded:
         made = {number: _make_take(loaded, name, text, number, options) for number in seeds}
     if len(made) > 1 or output is not None:
         _write_takes(made, output or Path(tempfile.mkdtemp(prefix="voice-takes-")))
