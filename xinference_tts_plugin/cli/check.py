@@ -8,7 +8,7 @@ import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.labels import one_line, shortened
-from .options import Device, Dtype, Hub, Quantization, VoiceName
+from .options import Backend, Device, Dtype, Hub, Quantization, VoiceName
 
 if TYPE_CHECKING:
     from ..diagnostics.findings import Finding
@@ -22,6 +22,7 @@ def check(
     language: Annotated[str, typer.Option(help="Of those sentences.")] = "en",
     voice: VoiceName = None,
     device: Device = "auto",
+    backend: Backend = "auto",
     dtype: Dtype = "auto",
     quantization: Quantization = "auto",
     hub: Hub = None,
@@ -41,11 +42,11 @@ def check(
         raise InvalidRequest("Each --text needs at least one word.")
     reading = Reading(tuple(text or SENTENCES), language, voice or Reading.voice)
 
-    comparison = compare(model, hub, (device, dtype, quantization, "auto"), reading, frames)
+    comparison = compare(model, hub, (device, dtype, quantization, backend), reading, frames)
     typer.echo(one_line(comparison.summary))
     findings = _shown(comparison.findings)
     if listen:
-        with load(model, device, dtype, quantization, hub=hub) as loaded:
+        with load(model, device, dtype, quantization, hub=hub, backend=backend) as loaded:
             speeches = listening.speak(loaded, reading)
         heard, found = listening.listen(speeches, reading)
         for said, understood in zip(reading.texts, heard, strict=True):
