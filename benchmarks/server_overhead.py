@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 
 from xinference_tts_plugin import load
-from xinference_tts_plugin.serving.local import LocalServer
+from xinference_tts_plugin.serving.launcher import LocalServer
 
 TARGET_MS = 50
 WARM_UP = 2  # rounds that are not counted

@@ -31,7 +31,7 @@ from xinference_tts_plugin import Model, load
 from xinference_tts_plugin.audio import encode
 from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.engine.loop import REST_AFTER
-from xinference_tts_plugin.serving.local import LocalServer
+from xinference_tts_plugin.serving.launcher import LocalServer
 from xinference_tts_plugin.utils.wire import PCM_RATE, SOCKET, SPEECH
 from xinference_tts_plugin.voices import Directory, Voice
 

@@ -49,8 +49,8 @@ print(json.dumps({name: [specs[name], list(audio.AUDIO_ENGINES.get(name, ()))] f
 """
 STUDIO = f"""
 import httpx, json, sys
-from {PACKAGE}.remote import Server
-from {PACKAGE}.serving.local import claimable_port
+from {PACKAGE}.client import Server
+from {PACKAGE}.serving.launcher import claimable_port
 from {PACKAGE}.studio import Studio
 from {PACKAGE}.studio.i18n import locales
 

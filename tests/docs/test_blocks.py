@@ -13,7 +13,7 @@ import yaml
 from tests.docs.interface import COMMAND, request_options, spellings
 from tests.docs.manual import BLOCKS, ROOT, commands
 from xinference_tts_plugin.cli.arguments import PassThroughCommand
-from xinference_tts_plugin.serving import launch
+from xinference_tts_plugin.serving.xinference import launch
 
 XINFERENCE = distribution("xinference").entry_points.select(group="console_scripts")
 PARSERS = {"json": json.loads, "yaml": yaml.safe_load, "toml": tomllib.loads}

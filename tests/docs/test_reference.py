@@ -11,8 +11,8 @@ import pytest
 from tests.docs.interface import SOURCES, leaves, request_options, spellings
 from tests.docs.manual import PAGES, ROOT, tokens
 from xinference_tts_plugin import catalog
-from xinference_tts_plugin.serving import launch
-from xinference_tts_plugin.serving.routes import ROUTES
+from xinference_tts_plugin.serving.api.routes import ROUTES
+from xinference_tts_plugin.serving.xinference import launch
 from xinference_tts_plugin.utils import wire
 
 PUBLIC_MODULES = ["", ".agent", ".audio", ".text", ".voices"]

@@ -15,8 +15,10 @@ from xinference_tts_plugin.audio import FORMATS, encode
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
 from xinference_tts_plugin.pipeline.voice_resolver import Casting
-from xinference_tts_plugin.serving import adapter, dictation, replies
-from xinference_tts_plugin.serving.messages import Order, Piece
+from xinference_tts_plugin.serving.replica import adapter
+from xinference_tts_plugin.serving.replica import incremental as dictation
+from xinference_tts_plugin.serving.replica import synthesis as replies
+from xinference_tts_plugin.serving.replica.messages import Order, Piece
 from xinference_tts_plugin.voices import Directory
 
 

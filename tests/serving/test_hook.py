@@ -22,7 +22,7 @@ def python(code, **env):
 
 def test_starting_python_loads_the_hook_and_nothing_heavy():
     modules = python("import sys; print(*sys.modules)").stdout.split()
-    assert "xinference_tts_plugin.serving.hook" in modules
+    assert "xinference_tts_plugin.serving.xinference.hook" in modules
     assert not {"xinference", "torch", "numpy", "loguru", "pydantic", "omegaconf"} & set(modules)
 
 
@@ -71,7 +71,7 @@ def test_a_failure_to_add_our_routes_leaves_those_of_xinference(tmp_path):
 
 REFRESH = """
 import sys
-import xinference_tts_plugin.serving.adapter  # first, as in a model's process
+import xinference_tts_plugin.serving.replica.adapter  # first, as in a model's process
 from xinference.model import audio
 
 def tables():
@@ -83,7 +83,7 @@ before = tables()
 assert list(audio.AUDIO_ENGINES["Piper"]) == list(audio.AUDIO_ENGINES["saved"]) == ["tts-plugin"]
 audio.register_builtin_model()
 assert tables() == before
-sys.modules["xinference_tts_plugin.serving.registration"].register(audio)
+sys.modules["xinference_tts_plugin.serving.xinference.registration"].register(audio)
 assert tables() == before
 assert not {"xinference_tts_plugin.pipeline.model", "xinference_tts_plugin.audio"} & set(sys.modules)
 """

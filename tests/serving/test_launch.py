@@ -9,7 +9,7 @@ from xinference.client import AsyncClient
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
 from xinference_tts_plugin import catalog
 from xinference_tts_plugin.client import DownloadFailed, LaunchFailed, Server, ServerError
-from xinference_tts_plugin.serving.local import LocalServer
+from xinference_tts_plugin.serving.launcher import LocalServer
 
 QWEN = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 SHORT = {"response_format": "pcm", "max_new_tokens": 4, "seed": 1}

@@ -8,7 +8,7 @@ import pytest
 from xinference.api.oauth2.advanced.auth_service import INITIAL_ADMIN_PERMISSIONS, AdvancedAuthService
 
 from tests.serving.test_routes import client
-from xinference_tts_plugin.serving import public_names, routes, voices
+from xinference_tts_plugin.serving.api import public_names, routes, voices
 from xinference_tts_plugin.utils.wire import MODELS, SPEECH, TRANSCRIPT, VOICES
 from xinference_tts_plugin.voices import Library, Voice
 

@@ -15,9 +15,9 @@ from tests.support.timing import ENDLESS_FRAMES
 from xinference_tts_plugin.engine import Engine, Job, Listener, SegmentWorker
 from xinference_tts_plugin.errors import InvalidRequest, Overloaded, SynthesisFailed
 from xinference_tts_plugin.pipeline.request_pipeline import SpokenSegment, Timings
-from xinference_tts_plugin.serving.access import Served
-from xinference_tts_plugin.serving.messages import Piece
-from xinference_tts_plugin.serving.observing import LOG_TEXT, watched
+from xinference_tts_plugin.serving.api.access import Served
+from xinference_tts_plugin.serving.api.metrics import LOG_TEXT, watched
+from xinference_tts_plugin.serving.replica.messages import Piece
 
 SECRET = "The password is marmalade."
 

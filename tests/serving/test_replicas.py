@@ -11,7 +11,9 @@ from xoscar.errors import ServerClosed
 from tests.serving.test_routes import PATH, Api, Cluster, Stream, client
 from xinference_tts_plugin import catalog
 from xinference_tts_plugin.errors import ModelLost
-from xinference_tts_plugin.serving import replicas, responses, workers
+from xinference_tts_plugin.serving.api import replicas
+from xinference_tts_plugin.serving.api import streaming as responses
+from xinference_tts_plugin.serving.xinference import workers
 
 HELLO = {"model": "ours", "input": "Hi.", "stream": False}
 

@@ -15,9 +15,9 @@ from xinference.api.routers import audio
 
 from xinference_tts_plugin.errors import SynthesisFailed
 from xinference_tts_plugin.pipeline.request_pipeline import Timings
-from xinference_tts_plugin.serving import body, routes, transport
-from xinference_tts_plugin.serving.inquiry import Answer
-from xinference_tts_plugin.serving.messages import Order, Piece
+from xinference_tts_plugin.serving.api import body, routes, transport
+from xinference_tts_plugin.serving.replica.inquiry import Answer
+from xinference_tts_plugin.serving.replica.messages import Order, Piece
 
 PATH = "/v1/audio/speech"
 TIMINGS = asdict(Timings(first_audio=0.1, total=0.2, audio=1.0, stages={}, underruns=0))

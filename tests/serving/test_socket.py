@@ -23,7 +23,7 @@ from tests.support.server import MAX_REQUESTS, assert_every_place_comes_free, ev
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.agent import connect
-from xinference_tts_plugin.serving.conversation import MAX_MESSAGE, MAX_TURNS, MAX_WAITING
+from xinference_tts_plugin.serving.api.websocket import MAX_MESSAGE, MAX_TURNS, MAX_WAITING
 from xinference_tts_plugin.utils.wire import SOCKET
 from xinference_tts_plugin.voices import Library
 

@@ -18,7 +18,7 @@ from websockets.sync import client as websockets
 from tests.support.hub import Hub
 from tests.support.timing import until
 from xinference_tts_plugin.engine.loop import MAX_SILENCE
-from xinference_tts_plugin.serving.local import LocalServer
+from xinference_tts_plugin.serving.launcher import LocalServer
 from xinference_tts_plugin.utils.wire import SOCKET
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))

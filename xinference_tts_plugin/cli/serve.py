@@ -31,7 +31,7 @@ def serve(
     allow_unauthenticated: AllowUnauthenticated = False,
 ) -> None:
     """Start a Xinference server, launch a model on it and serve until interrupted."""
-    from ..serving.local import LocalServer
+    from ..serving.launcher import LocalServer
 
     entry = catalog.recognise(model_path, MODEL) if model_path and not model else catalog.find(model or MODEL)
     if quantization not in (choices := ("auto", *entry.quantizations)):

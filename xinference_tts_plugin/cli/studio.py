@@ -33,7 +33,7 @@ def studio(
     account = (login, os.environ.get(PASSWORD) or typer.prompt("Password", hide_input=True)) if login else None
 
     from ..client import Server
-    from ..serving.local import LocalServer, claimable_port
+    from ..serving.launcher import LocalServer, claimable_port
     from ..studio import Studio
 
     port = claimable_port(host, port)

@@ -18,8 +18,8 @@ import httpx
 from ..errors import InvalidRequest, Overloaded, SpeechError
 from ..utils.wire import ENGINE, MODELS, NATIVE_RATE, PROBLEMS, PROBLEMS_HEADER, SEED_HEADER, SPEECH, TRANSCRIPT, VOICES
 from .address import authorization, base_url
+from .cancel import Line
 from .errors import AccessRefused, ServerError, Unreachable, cause_of, launch_error, refusal
-from .line import Line
 from .stream import Stream
 
 PATIENCE = 600.0  # seconds, for an answer and for a place in a full queue

@@ -9,8 +9,8 @@ import httpx
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.wire import ENGINE, SAMPLE_RATE_HEADER, SEED_HEADER
+from .cancel import Line
 from .errors import cause_of
-from .line import Line
 
 
 class Stream:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..voices import Directory
-from ..voices.names import DEFAULT
+from ...voices import Directory
+from ...voices.names import DEFAULT
 
 if TYPE_CHECKING:
-    from ..pipeline.model import Model
+    from ...pipeline.model import Model
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 
 from xinference.api.restful_api import _release_model_stream
 
-from ..errors import ModelLost, SynthesisFailed
-from .messages import Addition, Order, Piece
+from ...errors import ModelLost, SynthesisFailed
+from ..replica.messages import Addition, Order, Piece
 from .replicas import answer, outcome
 
 _releases: set[asyncio.Task[None]] = set()  # the event loop does not keep its tasks alive

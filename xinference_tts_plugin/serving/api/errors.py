@@ -12,8 +12,8 @@ from starlette import exceptions
 from starlette.requests import ClientDisconnect
 from xinference.core.exceptions import ModelNotReadyError
 
-from ..errors import InvalidRequest, ModelLost, Overloaded, summary
-from ..utils.wire import without_address
+from ...errors import InvalidRequest, ModelLost, Overloaded, summary
+from ...utils.wire import without_address
 from .access import Served
 
 _RETRY_SOON = {"Retry-After": "1"}

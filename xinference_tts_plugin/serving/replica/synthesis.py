@@ -14,10 +14,10 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import ParamSpec, TypeVar
 
-from ..audio.encoding import Encoder, FileWriter
-from ..errors import InvalidRequest
-from ..pipeline.speech import SpeechStream
-from .dictation import Dictation
+from ...audio.encoding import Encoder, FileWriter
+from ...errors import InvalidRequest
+from ...pipeline.speech import SpeechStream
+from .incremental import Dictation
 from .messages import Piece
 
 P = ParamSpec("P")

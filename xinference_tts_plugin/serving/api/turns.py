@@ -10,12 +10,13 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from ..text.segments import voice_names
-from ..voices import Directory, Library
-from . import speaking, transport
+from ...text.segments import voice_names
+from ...voices import Directory, Library
+from ..replica.incremental import IDLE_SECONDS
+from ..replica.messages import Addition, Order, Piece
+from . import speech as speaking
+from . import transport
 from .access import Served
-from .dictation import IDLE_SECONDS
-from .messages import Addition, Order, Piece
 
 _LONGEST_TAG = 1000
 

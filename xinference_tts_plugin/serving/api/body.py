@@ -15,12 +15,12 @@ from pydantic import BaseModel, field_validator
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 
-from ..audio import FORMATS
-from ..errors import InvalidRequest, unknown, validated
-from ..text.characters import size
-from ..utils.wire import NATIVE_RATE, PCM_RATE, SPEECH
+from ...audio import FORMATS
+from ...errors import InvalidRequest, unknown, validated
+from ...text.characters import size
+from ...utils.wire import NATIVE_RATE, PCM_RATE, SPEECH
 from . import access
-from .statuses import Status
+from .errors import Status
 
 MAX_BYTES = 64 * 2**20
 MAX_JSON_BYTES = 16 * 2**20  # parsed, it can take twenty times as much

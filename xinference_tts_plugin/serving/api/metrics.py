@@ -13,10 +13,10 @@ from aioprometheus import Counter, Gauge, Histogram
 from fastapi import HTTPException
 from loguru import logger
 
-from ..utils.wire import opted_in
+from ...utils.wire import opted_in
+from ..replica.messages import Piece
 from .access import Served
-from .messages import Piece
-from .statuses import status_of
+from .errors import status_of
 
 LOG_TEXT = "XINFERENCE_TTS_LOG_TEXT"
 

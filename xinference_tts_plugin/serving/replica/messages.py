@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..voices import Directory
+    from ...voices import Directory
 
 
 @dataclass(frozen=True, repr=False)  # Xinference logs a call's arguments, and these are the caller's words

@@ -8,9 +8,9 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .. import catalog
-from ..utils.wire import ENGINE
-from .adapter import SpeechModel
+from ... import catalog
+from ...utils.wire import ENGINE
+from ..replica.adapter import SpeechModel
 from .hook import shielded
 from .launch import UNSET, hub_cache_first
 

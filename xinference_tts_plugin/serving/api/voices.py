@@ -12,16 +12,17 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Json
 
-from ..audio import decode_clip
-from ..errors import InvalidRequest, validated
-from ..voices import Library, UnknownVoice, Voice
-from ..voices.builtin import BUILT_IN, built_in_voice
-from ..voices.transcribe import transcribe
-from ..voices.voice import MAX_SECONDS
-from . import access, menu
+from ...audio import decode_clip
+from ...errors import InvalidRequest, validated
+from ...voices import Library, UnknownVoice, Voice
+from ...voices.builtin import BUILT_IN, built_in_voice
+from ...voices.transcribe import transcribe
+from ...voices.voice import MAX_SECONDS
+from . import access
+from . import voice_list as menu
 from .body import Body
-from .responses import while_connected
-from .statuses import NotFound, as_statuses
+from .errors import NotFound, as_statuses
+from .streaming import while_connected
 
 T = TypeVar("T")
 

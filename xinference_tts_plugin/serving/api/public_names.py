@@ -12,9 +12,9 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from ..utils.wire import VOICES, opted_in
-from . import menu
-from .statuses import as_statuses
+from ...utils.wire import VOICES, opted_in
+from . import voice_list as menu
+from .errors import as_statuses
 
 SWITCH = "XINFERENCE_TTS_PUBLIC_VOICE_NAMES"
 

@@ -6,11 +6,11 @@ import queue
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from ..errors import SynthesisFailed
+from ...errors import SynthesisFailed
 from .messages import Addition
 
 if TYPE_CHECKING:
-    from ..voices import Directory
+    from ...voices import Directory
 
 IDLE_SECONDS = 120  # without text, after which a turn fails
 

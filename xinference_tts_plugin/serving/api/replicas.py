@@ -15,7 +15,7 @@ from xinference.core.exceptions import ModelNotReadyError
 from xinference.core.rpc_context import correlate_model_ref
 from xoscar.errors import ActorNotExist, ServerClosed
 
-from ..errors import ModelLost
+from ...errors import ModelLost
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ import asyncio
 from dataclasses import fields
 from typing import Any
 
-from ..voices import Directory, Library, Listing, Voice
-from ..voices.aliases import Aliases, follow
-from ..voices.names import DEFAULT, fold
-from ..voices.voice import Details
+from ...voices import Directory, Library, Listing, Voice
+from ...voices.aliases import Aliases, follow
+from ...voices.names import DEFAULT, fold
+from ...voices.voice import Details
 from .access import Served
 
 Entry = dict[str, Any]

@@ -13,14 +13,15 @@ from typing import Any
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.exceptions import HTTPException
 
-from ..errors import InvalidRequest, Overloaded, unknown
-from ..text.segments import FLUSH
-from ..utils.wire import PCM_RATE, absent
-from . import access, speaking, transport
+from ...errors import InvalidRequest, Overloaded, unknown
+from ...text.segments import FLUSH
+from ...utils.wire import PCM_RATE, absent
+from ..replica.messages import Order
+from . import access, transport
+from . import speech as speaking
 from .access import Served
 from .body import SpeechBody, json_object
-from .messages import Order
-from .statuses import as_statuses
+from .errors import as_statuses
 from .turns import Turn
 
 MAX_MESSAGE = 8 * 2**20  # characters, which leaves room for a recording

@@ -12,8 +12,8 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-from .. import catalog
-from ..utils.wire import ENGINE, names_our_engine
+from ... import catalog
+from ...utils.wire import ENGINE, names_our_engine
 from .hook import OFF_SWITCH
 
 ANSWER_WITHIN = 10.0  # seconds; a worker that is slower, or down, is left to Xinference

@@ -9,18 +9,18 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from ..audio import FORMATS
-from ..errors import InvalidRequest, ModelLost
-from ..text.segments import voice_names
-from ..utils.wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
-from ..voices import Directory, Library
+from ...audio import FORMATS
+from ...errors import InvalidRequest, ModelLost
+from ...text.segments import voice_names
+from ...utils.wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
+from ...voices import Directory, Library
+from ..replica.messages import Order, Piece
 from . import payloads, transport
 from .access import Served
 from .body import Body, SpeechBody
-from .messages import Order, Piece
-from .observing import watched
-from .responses import LiveResponse, while_connected
-from .statuses import as_statuses, recorded
+from .errors import as_statuses, recorded
+from .metrics import watched
+from .streaming import LiveResponse, while_connected
 
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy would hold the audio back
 

@@ -7,10 +7,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from .. import catalog
-from ..catalog.hubs import cached, missing
-from ..errors import CheckpointError, InvalidRequest, unknown
-from ..utils.wire import names_our_engine
+from ... import catalog
+from ...catalog.hubs import cached, missing
+from ...errors import CheckpointError, InvalidRequest, unknown
+from ...utils.wire import names_our_engine
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
 

@@ -24,7 +24,7 @@ _ATTACHMENTS = {
     "xinference": ".hook",
     "xinference.model.audio": ".registration",
     "xinference.core.supervisor": ".workers",
-    "xinference.api.routers": ".routes",
+    "xinference.api.routers": "..api.routes",
 }
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from ..audio.subtitles import SUBTITLES
-from .messages import Piece
+from ...audio.subtitles import SUBTITLES
+from ..replica.messages import Piece
 
 # OpenAI's schema requires its billing counts, and nothing is billed here.
 _NO_USAGE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}

@@ -14,11 +14,11 @@ from fastapi.security import SecurityScopes
 from fastapi.security.utils import get_authorization_scheme_param
 from starlette.requests import HTTPConnection
 
-from ..errors import InvalidRequest
-from ..utils.wire import ENGINE, names_our_engine
-from ..voices import Directory
+from ...errors import InvalidRequest
+from ...utils.wire import ENGINE, names_our_engine
+from ...voices import Directory
+from ..replica.inquiry import Answer
 from . import replicas
-from .inquiry import Answer
 
 READ, WRITE = "models:read", "models:write"  # what speaking needs, and what launching needs
 

@@ -14,19 +14,19 @@ from collections.abc import AsyncIterator, Iterable, MutableMapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ModelLost, SynthesisFailed
-from ..utils.heap import share_arenas
-from ..utils.wire import names_our_engine
-from .dictation import Dictation
-from .launch import check_family, complete_download, load_arguments
+from ...errors import ModelLost, SynthesisFailed
+from ...utils.heap import share_arenas
+from ...utils.wire import names_our_engine
+from ..xinference.launch import check_family, complete_download, load_arguments
+from .incremental import Dictation
 from .messages import Addition, Order
 
 if TYPE_CHECKING:
-    from ..pipeline.model import Model
-    from ..pipeline.speech import SpeechStream
-    from ..voices import Directory
+    from ...pipeline.model import Model
+    from ...pipeline.speech import SpeechStream
+    from ...voices import Directory
     from .inquiry import Answer
-    from .replies import Stream
+    from .synthesis import Stream
 
 _LAST_WORDS_SECONDS = 1.0  # for the errors to reach their callers
 
@@ -57,7 +57,7 @@ class SpeechModel:
 
     def load(self) -> None:
         share_arenas()
-        from ..pipeline.model import load
+        from ...pipeline.model import load
 
         check_family(self.model_family, self._folder)
         self._model = load(self._folder, **self._arguments)
@@ -90,7 +90,7 @@ class SpeechModel:
         self, *fields: object, order: Order | None = None, **kwargs: object
     ) -> bytes | AsyncIterator[bytes]:
         """Xinference passes its route's `fields` too, but our own route puts everything in the order."""
-        from . import replies
+        from . import synthesis as replies
 
         if not isinstance(order, Order):
             raise SynthesisFailed(
@@ -116,7 +116,7 @@ class SpeechModel:
         return self._model
 
     async def _start(self, text: str | Iterable[str], order: Order, directory: Directory) -> SpeechStream:
-        from .replies import aside
+        from .synthesis import aside
 
         try:
             return await aside(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
-from ..voices import Directory
+from ...voices import Directory
 from . import access
-from .statuses import as_statuses
+from .errors import as_statuses
 
 
 async def list_audio_models(request: Request) -> Response:

@@ -8,13 +8,15 @@ from typing import Any
 from fastapi import Request, Response, Security
 from fastapi.routing import APIRoute
 
-from ..utils.wire import MODELS, SOCKET, TRANSCRIPT, VOICES
-from . import access, conversation, models, public_names, speaking, voices
+from ...utils.wire import MODELS, SOCKET, TRANSCRIPT, VOICES
+from ..xinference.hook import shielded
+from . import access, models, public_names, voices
+from . import speech as speaking
+from . import websocket as conversation
 from .access import READ, WRITE
 from .body import Body
-from .hook import shielded
-from .responses import AbortBrokenResponses
-from .statuses import Status, as_statuses, error_response
+from .errors import Status, as_statuses, error_response
+from .streaming import AbortBrokenResponses
 
 ROUTES: tuple[tuple[str, str, str, Callable[..., Any]], ...] = (
     ("GET", MODELS, READ, models.list_audio_models),

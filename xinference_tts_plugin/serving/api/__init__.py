@@ -1,0 +1,1 @@
+"""Our routes, which run in Xinference's API process."""

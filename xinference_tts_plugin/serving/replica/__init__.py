@@ -1,0 +1,1 @@
+"""The model's side, which runs in the process of each replica."""
