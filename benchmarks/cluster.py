@@ -18,8 +18,7 @@ from tests.support.signals import voiced, wav_bytes
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT, until
 from tests.tiny import build
 from xinference_tts_plugin.client import LaunchFailed, Server
-from xinference_tts_plugin.serving.launcher import LocalServer, claimable_port
-from xinference_tts_plugin.serving.processes import Processes
+from xinference_tts_plugin.serving.launcher import LocalServer, Processes, claimable_port
 from xinference_tts_plugin.serving.xinference.hook import OFF_SWITCH
 from xinference_tts_plugin.utils.wire import SPEECH
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from xinference_tts_plugin.serving.processes import Processes
+from xinference_tts_plugin.serving.launcher import Processes
 
 NAMES = {
     "qwen3-base": "Qwen3-TTS-12Hz-0.6B-Base",

@@ -8,7 +8,8 @@ import wave
 from pathlib import Path
 
 from xinference_tts_plugin import SpeechError, catalog
-from xinference_tts_plugin.serving.launcher import DownloadFailed, LocalServer
+from xinference_tts_plugin.client import DownloadFailed
+from xinference_tts_plugin.serving.launcher import LocalServer
 
 MODEL = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 STARTER_VOICE = "Piper"

@@ -14,7 +14,7 @@ from starlette.testclient import TestClient
 
 from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.studio import Studio, gate, live, scratch
-from xinference_tts_plugin.studio.page import Problem, read_file, while_working
+from xinference_tts_plugin.studio.page import UserError, read_file, while_working
 from xinference_tts_plugin.studio.scratch import Scratch
 
 
@@ -79,19 +79,19 @@ def test_files_go_when_they_are_old_or_too_many_but_not_while_in_use(files, monk
         assert set(files.folder.iterdir()) == {book, newer.parent}
     files.tidy()
     assert not book.exists() and read_file(str(newer)) == b"c"
-    with pytest.raises(Problem, match="expired"):
+    with pytest.raises(UserError, match="expired"):
         read_file(str(older))
 
 
 def test_a_finished_take_is_forgotten_though_its_caller_never_leaves(monkeypatch):
-    broadcasts, hung_up = live.Broadcasts(), []
+    streams, hung_up = live.LiveStreams(), []
     monkeypatch.setattr(live, "LINGER_SECONDS", -1)
-    with broadcasts.start("done", lambda: hung_up.append("done")):
+    with streams.start("done", lambda: hung_up.append("done")):
         pass
-    with broadcasts.start("speaking", lambda: hung_up.append("speaking")):
-        broadcasts.tidy()
-        broadcasts.stop("done")
-        broadcasts.stop("speaking")
+    with streams.start("speaking", lambda: hung_up.append("speaking")):
+        streams.tidy()
+        streams.stop("done")
+        streams.stop("speaking")
     assert hung_up == ["speaking"]
 
 

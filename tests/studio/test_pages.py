@@ -18,7 +18,7 @@ from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin.audio import decode_clip
 from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.studio import Studio, speak
-from xinference_tts_plugin.studio.i18n import Words
+from xinference_tts_plugin.studio.i18n import Translator
 
 SENTENCE = "The quick brown fox jumps over the lazy dog."
 MARKUP = "<img src=x onerror=alert(1)> **bold** ${1+1} {{x}}"
@@ -103,7 +103,7 @@ def choose_model(page, tab, uid):
 
 
 def open_tab(page, key, locale="en_US"):
-    page.get_by_role("tab", name=Words(locale)(key), exact=True).click()
+    page.get_by_role("tab", name=Translator(locale)(key), exact=True).click()
     settle(page)
 
 
@@ -269,17 +269,17 @@ def test_a_failed_launch_says_so_and_keeps_the_form(page, tmp_path):
 def test_each_visitor_has_a_language_and_switching_keeps_what_was_typed(page, studio):
     other = page.context.browser.new_page(locale="ja-JP")
     other.goto(studio.url)
-    expect(other.locator("#speak")).to_have_text(Words("ja_JP")("speak.go"))
+    expect(other.locator("#speak")).to_have_text(Translator("ja_JP")("speak.go"))
     field(page, "speak-text").fill("Still here.")
     for locale in "zh_CN", "pt_BR":
-        words = Words(locale)
+        words = Translator(locale)
         choose(page, "locale", words("app.language_name"))
         expect(page.locator("h1")).to_have_text(words("app.title"))
         expect(page.get_by_role("tab", name=words("tab.long"), exact=True)).to_be_visible()
         expect(field(page, "speak-voice")).to_have_value(words("common.default_voice"))
         expect(field(page, "speak-text")).to_have_value("Still here.")
     other.click("#speak")
-    expect(other.locator("#speak-notice")).to_have_text(Words("ja_JP")("error.no_text"))
+    expect(other.locator("#speak-notice")).to_have_text(Translator("ja_JP")("error.no_text"))
     other.close()
 
 

@@ -1,4 +1,4 @@
-"""Where a server is and who calls it, checked alike for HTTP and for the WebSocket."""
+"""The server's URL and the API key, checked alike for HTTP and for the WebSocket."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ..errors import InvalidRequest
 
 
 def base_url(endpoint: str, schemes: tuple[str, ...] = ("http", "https")) -> str:
-    """The server's root, from that or from the address that OpenAI's clients are given."""
+    """The server's root URL. A trailing /v1, as OpenAI's clients take it, is dropped."""
     root = endpoint.rstrip("/").removesuffix("/v1")
     try:
         url = httpx.URL(root)

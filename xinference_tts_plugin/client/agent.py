@@ -16,8 +16,8 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from ..errors import InvalidRequest, Overloaded, SpeechError, SynthesisFailed
 from ..utils.wire import SOCKET
-from . import AccessRefused, Unreachable
 from .address import authorization, base_url
+from .errors import AccessRefused, Unreachable
 
 Event = bytes | dict[str, Any]  # 16-bit mono samples, or one of the protocol's JSON events
 
@@ -71,7 +71,7 @@ class Connection:
         await self._send("end")
 
     async def interrupt(self) -> None:
-        """Drop every turn that is not done. Their audio that is already on its way is not given out."""
+        """Drop every turn that is not done. Their audio that is already on its way is discarded."""
         self._interrupts += 1
         await self._send("interrupt")
 
@@ -83,7 +83,8 @@ class Connection:
                 raise Unreachable(f"The connection has closed: {error}.") from error
             if isinstance(frame, str):
                 event = json.loads(frame)
-                self._interrupts -= event["type"] == "interrupted"
+                if event["type"] == "interrupted":
+                    self._interrupts -= 1
                 if event["type"] == "started" or not hasattr(self, "sample_rate"):
                     self.sample_rate = event.get("sample_rate")
                 return event
@@ -101,7 +102,8 @@ class Connection:
         """
         while self._interrupts:  # what is left of an earlier turn
             await self.receive()
-        writing, over = asyncio.create_task(self._write_turn(text)), False
+        writing = asyncio.create_task(self._write_turn(text))
+        over = False
         try:
             while not over:
                 event = await self.receive()
@@ -116,7 +118,7 @@ class Connection:
                 yield event
         finally:
             if not writing.cancel() and not writing.cancelled():
-                writing.exception()  # already raised, or a closed connection, which the reader has met too
+                writing.exception()  # mark it as seen: it was raised above, or the reader got the same error
             if not over:
                 with suppress(Unreachable):
                     await self.interrupt()
@@ -145,5 +147,5 @@ class Connection:
 
 
 def _exception(event: dict[str, Any]) -> SpeechError:
-    kinds = {401: AccessRefused, 403: AccessRefused, 429: Overloaded}
-    return kinds.get(event["status"], InvalidRequest if event["status"] < 500 else SynthesisFailed)(event["message"])
+    default = InvalidRequest if event["status"] < 500 else SynthesisFailed
+    return {401: AccessRefused, 403: AccessRefused, 429: Overloaded}.get(event["status"], default)(event["message"])

@@ -1,4 +1,4 @@
-"""Hanging up on a request from another thread, which stops the server's work on it."""
+"""Cancelling a request from another thread, which stops the server's work on it."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 
 from .errors import HungUp, Unreachable
 
-GLANCE_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
 
-class Line:
-    """The connection of one request."""
+class CancellableRequest:
+    """The connection of one request, which any thread may close."""
 
     def __init__(self) -> None:
         self.is_closed = False
@@ -22,7 +22,7 @@ class Line:
         self._socket: socket.socket | None = None
 
     @contextmanager
-    def calling(self) -> Iterator[dict[str, Any]]:
+    def sending(self) -> Iterator[dict[str, Any]]:
         """Send the request in this block, with what it gives as httpx's `extensions`."""
         try:
             yield {"trace": self._note_socket}
@@ -36,10 +36,10 @@ class Line:
     def close_on(self, stop: threading.Event) -> None:
         def watch() -> None:
             while not self.is_closed:
-                if stop.wait(GLANCE_SECONDS):
+                if stop.wait(POLL_SECONDS):
                     self.close()
 
-        threading.Thread(target=watch, name="tts-line", daemon=True).start()
+        threading.Thread(target=watch, name="tts-cancel", daemon=True).start()
 
     def close(self) -> None:
         """Only a shutdown wakes a thread that waits on the socket."""
@@ -51,7 +51,7 @@ class Line:
                 self._socket = None
 
     def _note_socket(self, event: str, details: Mapping[str, Any]) -> None:
-        """Keep a duplicate, which stays ours when httpx wraps its own in TLS or closes it."""
+        """Keep a duplicate, because httpx may wrap its socket in TLS or close it."""
         if event.endswith(".connect_tcp.complete"):
             with self._lock:
                 self._socket = details["return_value"].get_extra_info("socket").dup()

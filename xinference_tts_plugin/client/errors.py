@@ -1,4 +1,4 @@
-"""What can go wrong between a client and its server, and which error an answer stands for."""
+"""The client's errors, and which one each HTTP status becomes."""
 
 from __future__ import annotations
 

@@ -18,20 +18,20 @@ import httpx
 from ..errors import InvalidRequest, Overloaded, SpeechError
 from ..utils.wire import ENGINE, MODELS, NATIVE_RATE, PROBLEMS, PROBLEMS_HEADER, SEED_HEADER, SPEECH, TRANSCRIPT, VOICES
 from .address import authorization, base_url
-from .cancel import Line
+from .cancel import CancellableRequest
 from .errors import AccessRefused, ServerError, Unreachable, cause_of, launch_error, refusal
 from .stream import Stream
 
-PATIENCE = 600.0  # seconds, for an answer and for a place in a full queue
+TIMEOUT = 600.0  # seconds, for an answer and for room in a full queue
 FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
 POLL_SECONDS = 0.25
-POLLS_FOR_A_CAUSE = 20  # a worker marks a launch as over before the supervisor records why
+MAX_POLLS_FOR_ERROR = 20  # a worker marks a launch as over before the supervisor records why
 
 
 class Reply(NamedTuple):
     wav: bytes
     problem: str | None  # "runaway" or "silent", if a segment stayed so
-    seed: int | None = None  # another engine's model does not tell
+    seed: int | None = None  # None from another engine's model
 
 
 class Server:
@@ -42,7 +42,7 @@ class Server:
         self._http = httpx.Client(
             base_url=self.endpoint,
             headers=authorization(api_key),
-            timeout=httpx.Timeout(PATIENCE, connect=10),
+            timeout=httpx.Timeout(TIMEOUT, connect=10),
             # A connection that is kept may be closed by the server just as it is used again.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
@@ -66,7 +66,7 @@ class Server:
         return self._json("GET", _under(MODELS, uid))
 
     def launch(self, name: str, *, progress: Callable[[float], object] | None = None, **options: Any) -> str:
-        """Launch a model on our engine, and return its uid once it is ready. `progress` is told a share of 0 to 1.
+        """Launch a model on our engine, and return its uid once it is ready. `progress` gets a fraction, 0 to 1.
 
         The options are those of Xinference's `launch_model`. A `model_path` is on the server's disk.
         """
@@ -127,11 +127,12 @@ class Server:
     def speak(self, model: str, text: str, options: Mapping[str, Any], stop: threading.Event | None = None) -> Reply:
         """A text as a whole WAV file. While the model's queue is full this waits. Setting `stop` hangs up."""
         body = _speech_body(model, text, options, "wav", stream=False)
-        stop, wait, deadline = stop or threading.Event(), FIRST_WAIT, time.monotonic() + PATIENCE
+        stop = stop or threading.Event()
+        wait, deadline = FIRST_WAIT, time.monotonic() + TIMEOUT
         while True:
             try:
-                with closing(Line()) as line, line.calling() as extensions:
-                    line.close_on(stop)
+                with closing(CancellableRequest()) as request, request.sending() as extensions:
+                    request.close_on(stop)
                     response = self.request("POST", SPEECH, extensions=extensions, **body)
                 break
             except Overloaded:
@@ -139,7 +140,8 @@ class Server:
                     raise
                 wait = min(2 * wait, LONGEST_WAIT)
         found = re.findall(r"(\w+)=[1-9]", response.headers.get(PROBLEMS_HEADER, ""))
-        problem, seed = next((kind for kind in PROBLEMS if kind in found), None), response.headers.get(SEED_HEADER)
+        problem = next((kind for kind in PROBLEMS if kind in found), None)
+        seed = response.headers.get(SEED_HEADER)
         return Reply(response.content, problem, None if seed is None else int(seed))
 
     def stream(self, uid: str, text: str, options: Mapping[str, Any], *, format: str = "pcm") -> Stream:
@@ -186,7 +188,7 @@ class Server:
             if cause := next(filter(None, (replica.get("error_message") for replica in replicas)), None):
                 return cause
             if instance["status"] in ("ERROR", "TERMINATED"):
-                if (unexplained := unexplained + 1) > POLLS_FOR_A_CAUSE:
+                if (unexplained := unexplained + 1) > MAX_POLLS_FOR_ERROR:
                     return "it was cancelled"
                 time.sleep(POLL_SECONDS)
                 continue

@@ -9,7 +9,7 @@ import httpx
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.wire import ENGINE, SAMPLE_RATE_HEADER, SEED_HEADER
-from .cancel import Line
+from .cancel import CancellableRequest
 from .errors import cause_of
 
 
@@ -20,10 +20,11 @@ class Stream:
     sample_rate: int
 
     def __init__(self, endpoint: str, send: Callable[..., httpx.Response]) -> None:
-        self._endpoint, self._send, self._line = endpoint, send, Line()
+        self._endpoint, self._send = endpoint, send
+        self._request = CancellableRequest()
 
     def __enter__(self) -> Self:
-        with self._line.calling() as extensions:
+        with self._request.sending() as extensions:
             self._response = self._send(stream=True, extensions=extensions)
         try:
             self.seed = int(self._response.headers[SEED_HEADER])
@@ -37,16 +38,16 @@ class Stream:
         """The bytes as they arrive, which may be in the middle of a sample. After `close` they just end."""
         try:
             for data in self._response.iter_bytes():
-                if self._line.is_closed:
+                if self._request.is_closed:
                     return
                 yield data
         except httpx.RequestError as error:
-            if not self._line.is_closed:
+            if not self._request.is_closed:
                 raise SynthesisFailed(f"The speech from {self._endpoint} broke off: {cause_of(error)}") from error
 
     def close(self) -> None:
         """Hang up, which stops the server's work."""
-        self._line.close()
+        self._request.close()
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -1,22 +1,86 @@
-"""A Xinference server of one's own, for as long as a `with` block lasts."""
+"""A local Xinference server for `serve`, the studio and the demo."""
 
 from __future__ import annotations
 
 import os
 import socket
+import subprocess
+import sys
 import time
-from collections.abc import Mapping
-from http.client import HTTPConnection, HTTPException
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, Self
 
+import httpx
+import psutil
 from rich.console import Console
 from rich.progress import Progress
 
-from ..client import DownloadFailed, Server, ServerError, Unreachable
-from .processes import Processes
+from ..client import Server, ServerError, Unreachable
 
-__all__ = ["DownloadFailed", "LocalServer", "ServerError"]
+_START_SECONDS = 300
+_STOP_SECONDS = 10
+
+
+class Processes:
+    """`xinference-COMMAND` without authentication, and all its descendants. Output goes to `log`, or else to ours."""
+
+    def __init__(self, command: str, arguments: Sequence[str], env: Mapping[str, str], log: Path | None) -> None:
+        self._log = log
+        self._descendants: set[psutil.Process] = set()
+        script = distribution("xinference").entry_points[f"xinference-{command}"]
+        code = f"from {script.module} import {script.attr}; {script.attr}()"
+        with log.open("wb") if log else nullcontext() as output:
+            self._root = psutil.Popen(
+                [sys.executable, "-P", "-c", code, *arguments, "--log-level", "WARNING"],
+                env={**os.environ, "XINFERENCE_AUTH_ADVANCED": "0", **env},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is ours to handle: the tree must be intact when we stop it
+            )
+
+    def all(self) -> list[psutil.Process]:
+        """Children are remembered, because they start their own sessions and cannot be found once the root has died."""
+        self._descendants = {process for process in self._descendants if process.is_running()}
+        with suppress(psutil.NoSuchProcess):
+            self._descendants.update(self._root.children(recursive=True))
+        return [self._root, *self._descendants]
+
+    def check_running(self) -> None:
+        self.all()
+        if self._root.poll() is not None:
+            raise ServerError(f"Xinference stopped with status {self._root.returncode}.{self._log_tail()}")
+
+    def wait_for_start(self, started: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            self.check_running()
+            if started():
+                return
+            if time.monotonic() > deadline:
+                raise ServerError(f"Xinference did not start within {_START_SECONDS} s.{self._log_tail()}")
+            time.sleep(0.25)
+
+    def stop(self) -> None:
+        self.all()
+        try:
+            with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+                self._root.terminate()
+                self._root.wait(_STOP_SECONDS)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        for process in (survivors := self.all()):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(survivors, timeout=_STOP_SECONDS)
+
+    def _log_tail(self) -> str:
+        return "\n" + self._log.read_text(errors="replace")[-2000:] if self._log else ""
 
 
 class LocalServer:
@@ -38,7 +102,8 @@ class LocalServer:
 
     @property
     def endpoint(self) -> str:
-        return f"http://{self._reachable_host}:{self.port}"
+        host = "127.0.0.1" if self.host == "0.0.0.0" else self.host
+        return f"http://{host}:{self.port}"
 
     def __enter__(self) -> Self:
         from xinference.client import Client
@@ -47,7 +112,7 @@ class LocalServer:
         address = ["--host", self.host, "--port", str(self.port)]
         self.processes = Processes(self._COMMAND, address, self._env, self._log)
         try:
-            self.processes.wait_for_start(self._answers)
+            self.processes.wait_for_start(self._is_up)
             self.client = Client(self.endpoint)
         except BaseException:
             self.__exit__()
@@ -78,7 +143,7 @@ class LocalServer:
             try:
                 uid = server.launch(model, progress=show, **options)
             except Unreachable:
-                self.processes.check_running()  # which has the server's last words
+                self.processes.check_running()  # its error has the end of the server's log
                 raise
         return self.client.get_model(uid)
 
@@ -88,23 +153,15 @@ class LocalServer:
             self.processes.check_running()
             time.sleep(2)
 
-    @property
-    def _reachable_host(self) -> str:
-        return "127.0.0.1" if self.host == "0.0.0.0" else self.host
-
-    def _answers(self) -> bool:
-        connection = HTTPConnection(self._reachable_host, self.port, timeout=10)
+    def _is_up(self) -> bool:
         try:
-            connection.request("GET", "/status")
-            return connection.getresponse().status == 200
-        except (OSError, HTTPException):
+            return httpx.get(f"{self.endpoint}/status", timeout=10, trust_env=False).status_code == 200
+        except httpx.RequestError:
             return False
-        finally:
-            connection.close()
 
 
 def claimable_port(host: str, port: int) -> int:
-    """Fail now if the port is taken: whoever holds it would pass for our server."""
+    """Fail now if the port is taken: or we would mistake its holder for our server."""
     try:
         with socket.create_server((host, port)) as probe:
             return probe.getsockname()[1]

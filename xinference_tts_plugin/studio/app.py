@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from html import escape
 from pathlib import Path
@@ -18,10 +18,10 @@ from starlette.middleware import Middleware
 from ..client import Server
 from ..text.segments import warm_up
 from .gate import MAX_UPLOAD_BYTES, Gate
-from .i18n import Words, locales, negotiate
+from .i18n import Translator, locales, negotiate
 from .long_text import LongTextPage
 from .models import ModelsPage
-from .page import EVENT, Frame, Page, Updates
+from .page import EVENT, Page, PageContext, Updates
 from .scratch import Scratch
 from .speak import SpeakPage
 from .voices import VoicesPage
@@ -53,11 +53,13 @@ class Studio:
         warm_up()
         with ExitStack() as stack:
             self._scratch = Scratch(stack.enter_context(_gradios_folder()))
-            with gr.Blocks(title=Words()("app.title"), analytics_enabled=False) as self._blocks:
+            with gr.Blocks(title=Translator()("app.title"), analytics_enabled=False) as self._blocks:
                 self._lay_out()
             self._launch()
             stack.callback(self._blocks.close, verbose=False)
-            stack.enter_context(_repeating(self.tidy, TIDY_SECONDS))
+            stopped = threading.Event()
+            threading.Thread(target=self._keep_tidy, args=[stopped], name="tts-studio-tidy", daemon=True).start()
+            stack.callback(stopped.set)
             self._running = stack.pop_all()
         return self
 
@@ -68,11 +70,18 @@ class Studio:
         self._scratch.tidy()
         for page in self._pages:
             page.tidy()
-        for names in self._blocks.temp_file_sets:  # Gradio notes every file, for a clean-up of its own that misses some
+        for names in self._blocks.temp_file_sets:  # Gradio's own list of files would grow for ever
             names.clear()
 
+    def _keep_tidy(self, stopped: threading.Event) -> None:
+        while not stopped.wait(TIDY_SECONDS):
+            try:
+                self.tidy()
+            except OSError as error:
+                logger.warning("The studio could not tidy its files: {}", error)
+
     def _launch(self) -> None:
-        routes = [page.broadcasts.route for page in self._pages if isinstance(page, SpeakPage)]
+        routes = [page.streams.route for page in self._pages if isinstance(page, SpeakPage)]
         _, self.url, _ = self._blocks.queue(max_size=MAX_WAITING).launch(
             server_name=self._host,
             server_port=self._port,
@@ -94,29 +103,30 @@ class Studio:
     def _lay_out(self) -> None:
         with gr.Row(elem_id="masthead"):
             title = gr.HTML()
-            names = [(Words(locale)("app.language_name"), locale) for locale in locales()]
+            names = [(Translator(locale)("app.language_name"), locale) for locale in locales()]
             locale = gr.Dropdown(
                 names, value=None, container=False, filterable=False, scale=0, min_width=150, elem_id="locale"
             )
-        frame = Frame(self._server, self._scratch, locale)
+        context = PageContext(self._server, self._scratch, locale)
         tabs = []
         for key, kind in PAGES.items():
-            with frame.add(gr.Tab, label=key) as tab:
-                self._pages.append(kind(frame))
+            with context.add(gr.Tab, label=key) as tab:
+                self._pages.append(kind(context))
                 tabs.append(tab)
 
         def follow_browser(request: gr.Request) -> str:
             return negotiate(request.headers.get("accept-language", ""))
 
         def translate(chosen: str) -> Updates:
-            return frame.translated(Words(chosen)) | {title: f"<h1>{escape(Words(chosen)('app.title'))}</h1>"}
+            tr = Translator(chosen)
+            return context.translated(tr) | {title: f"<h1>{escape(tr('app.title'))}</h1>"}
 
         def leave(request: gr.Request) -> None:
             for page in self._pages:
                 page.leave(request.session_hash or "")
 
         self._blocks.load(follow_browser, None, locale, **EVENT)
-        locale.change(translate, locale, [title, *frame.labels], **EVENT)
+        locale.change(translate, locale, [title, *context.labels], **EVENT)
         locale.change(None, locale, js="(locale) => { followLocale(locale); }", **EVENT)
         for tab, page in zip(tabs, self._pages, strict=True):
             page.refresh_on([locale.change, tab.select])
@@ -125,7 +135,7 @@ class Studio:
 
 @contextmanager
 def _gradios_folder() -> Iterator[Path]:
-    """A new folder for Gradio's files, which by default all Gradio apps share. Only its environment can name one."""
+    """A new folder for Gradio's files, since the default is shared by all apps. It is set by environment only."""
     parent = os.environ.get("GRADIO_TEMP_DIR")
     if parent:
         Path(parent).mkdir(parents=True, exist_ok=True)
@@ -137,21 +147,3 @@ def _gradios_folder() -> Iterator[Path]:
         finally:
             del os.environ["GRADIO_TEMP_DIR"]
             os.environ.update({"GRADIO_TEMP_DIR": parent} if parent else {})
-
-
-@contextmanager
-def _repeating(chore: Callable[[], None], seconds: float) -> Iterator[None]:
-    over = threading.Event()
-
-    def repeat() -> None:
-        while not over.wait(seconds):
-            try:
-                chore()
-            except OSError as error:
-                logger.warning("The studio could not tidy its files: {}", error)
-
-    threading.Thread(target=repeat, name="tts-studio-tidy", daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()

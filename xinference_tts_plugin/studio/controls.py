@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from .page import Frame, Problem, Updates, Visit, menu
+from .page import PageContext, PageEvent, Updates, UserError, menu
 
 Abilities = Mapping[str, Any]
 MOST_ATTRIBUTES = 4
@@ -31,55 +31,55 @@ class Attributes:
         with gr.Row():
             self.menus = [gr.Dropdown(visible=False, interactive=True, min_width=145) for _ in range(MOST_ATTRIBUTES)]
 
-    def updates(self, visit: Visit, abilities: Abilities) -> Updates:
+    def updates(self, event: PageEvent, abilities: Abilities) -> Updates:
         updates = {dropdown: menu([], None) | {"visible": False} for dropdown in self.menus}
         for dropdown, (name, values) in zip(self.menus, attributes_of(abilities).items(), strict=False):
-            choices = [(visit.words.term("choice", value), f"{name}={value}") for value in values]
+            choices = [(event.tr.term("choice", value), f"{name}={value}") for value in values]
             middle = choices[(len(choices) - 1) // 2][1]
-            choices = [(visit.words("common.unset"), ""), *choices] if self.optional else choices
-            current = visit[dropdown] or (None if self.optional else middle)
-            updates[dropdown] = menu(choices, current) | {"visible": True, "label": visit.words.term("option", name)}
+            choices = [(event.tr("common.unset"), ""), *choices] if self.optional else choices
+            current = event[dropdown] or (None if self.optional else middle)
+            updates[dropdown] = menu(choices, current) | {"visible": True, "label": event.tr.term("option", name)}
         return updates
 
-    def options(self, visit: Visit) -> dict[str, str]:
-        return dict(visit[dropdown].split("=", 1) for dropdown in self.menus if visit[dropdown])
+    def options(self, event: PageEvent) -> dict[str, str]:
+        return dict(event[dropdown].split("=", 1) for dropdown in self.menus if event[dropdown])
 
 
-class Cast:
+class VoiceMenus:
     """The model, voice and language menus."""
 
-    def __init__(self, frame: Frame, page: str) -> None:
-        self.server = frame.server
-        self.model = frame.add(gr.Dropdown, label="common.model", elem_id=f"{page}-model", interactive=True)
+    def __init__(self, context: PageContext, page: str) -> None:
+        self.server = context.server
+        self.model = context.add(gr.Dropdown, label="common.model", elem_id=f"{page}-model", interactive=True)
         with gr.Row():
-            self.voice = frame.add(gr.Dropdown, label="common.voice", elem_id=f"{page}-voice", interactive=True)
-            self.language = frame.add(gr.Dropdown, label="common.language", interactive=True)
+            self.voice = context.add(gr.Dropdown, label="common.voice", elem_id=f"{page}-voice", interactive=True)
+            self.language = context.add(gr.Dropdown, label="common.language", interactive=True)
         self.menus = [self.model, self.voice, self.language]
 
-    def updates(self, visit: Visit) -> tuple[Updates, Abilities]:
+    def updates(self, event: PageEvent) -> tuple[Updates, Abilities]:
         """With no model running, the menus and the abilities are empty."""
-        models = menu(((uid, uid) for uid in self.server.models()), visit[self.model])
-        uid, words = models["value"], visit.words
+        models = menu(((uid, uid) for uid in self.server.models()), event[self.model])
+        uid, tr = models["value"], event.tr
         abilities = self.server.abilities(uid) if uid else {}
         names = [voice["name"] for voice in self.server.voices(uid)] if uid else []
-        voices = [(words("common.default_voice") if name == "default" else name, name) for name in names]
-        languages = [(words.term("language", code), code) for code in ("auto", *abilities.get("languages", ()))]
+        voices = [(tr("common.default_voice") if name == "default" else name, name) for name in names]
+        languages = [(tr.term("language", code), code) for code in ("auto", *abilities.get("languages", ()))]
         return {
             self.model: models,
-            self.voice: menu(voices, visit[self.voice]),
-            self.language: menu(languages, visit[self.language]),
+            self.voice: menu(voices, event[self.voice]),
+            self.language: menu(languages, event[self.language]),
         }, abilities
 
-    def uid(self, visit: Visit) -> str:
-        if not visit[self.model]:
+    def uid(self, event: PageEvent) -> str:
+        if not event[self.model]:
             self.server.models()  # a server that is down is the likelier cause, and says so
-            raise Problem("error.no_model")
-        return visit[self.model]
+            raise UserError("error.no_model")
+        return event[self.model]
 
-    def options(self, visit: Visit) -> dict[str, str]:
-        chosen = {"voice": visit[self.voice], "language": visit[self.language]}
+    def options(self, event: PageEvent) -> dict[str, str]:
+        chosen = {"voice": event[self.voice], "language": event[self.language]}
         return {name: value for name, value in chosen.items() if value not in (None, "default", "auto")}
 
 
-def speed_slider(frame: Frame) -> gr.Slider:
-    return frame.add(gr.Slider, label="common.speed", minimum=0.25, maximum=4, step=0.05, value=1)
+def speed_slider(context: PageContext) -> gr.Slider:
+    return context.add(gr.Slider, label="common.speed", minimum=0.25, maximum=4, step=0.05, value=1)

@@ -1,4 +1,4 @@
-"""What stands between callers and Gradio's HTTP API.
+"""A filter in front of Gradio's HTTP API.
 
 Left to itself, that API downloads a public URL given in place of an upload, relays one, and takes a body of any size.
 """
@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..books.container import MAX_EPUB_BYTES
+from ..utils.body_limit import TooLarge, limited
 from .scratch import Scratch
 
 MAX_UPLOAD_BYTES = MAX_EPUB_BYTES
@@ -26,12 +28,6 @@ _EVENTS = ("run/predict", "queue/join")
 _OTHERS = ("queue/data", "upload", "upload_progress", "info", "app_id", "startup-events")
 
 
-class _Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        # Gradio's page shows "detail" for a queued event and "error" for any other.
-        self.response = JSONResponse({"detail": message, "error": message}, status)
-
-
 class Gate:
     """Lets through only the routes that the page calls, with bodies of a bounded size and the studio's own files."""
 
@@ -41,18 +37,22 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request = Request(scope, receive)
         _, in_api, route = scope["path"].partition(_API)
         try:
             if in_api:
                 self._check_route(route)
-            _check_size(request, MAX_UPLOAD_BYTES + _FORM_BYTES if route == "upload" else MAX_EVENT_BYTES)
+            request = Request(scope, receive)
+            if "transfer-encoding" in request.headers:  # so that a large body is refused before Gradio stores any
+                raise HTTPException(411, "Send the body with a Content-Length.")
+            receive = limited(request, MAX_UPLOAD_BYTES + _FORM_BYTES if route == "upload" else MAX_EVENT_BYTES)
             if route in _EVENTS:
-                body = await request.body()
+                body = await Request(scope, receive).body()
                 self._check_event(body)
                 receive = _replaying(body, receive)
-        except _Refusal as refusal:
-            return await refusal.response(scope, receive, send)
+        except (HTTPException, TooLarge) as error:
+            status, message = (413, str(error)) if isinstance(error, TooLarge) else (error.status_code, error.detail)
+            # Gradio's page shows "detail" for a queued event and "error" for any other.
+            return await JSONResponse({"detail": message, "error": message}, status)(scope, receive, send)
         except ClientDisconnect:
             return None
         await self._app(scope, receive, send)
@@ -64,26 +64,19 @@ class Gate:
         if route.startswith("file="):
             self._check_file(route.removeprefix("file="))
         elif route not in (*_EVENTS, *_OTHERS) and not route.startswith("heartbeat/"):
-            raise _Refusal(403, "The studio does not offer this part of Gradio's API.")
+            raise HTTPException(403, "The studio does not offer this part of Gradio's API.")
 
     def _check_event(self, body: bytes) -> None:
         try:
             paths = list(_paths(json.loads(body)))
         except (ValueError, RecursionError):
-            raise _Refusal(400, "An event must be JSON.") from None
+            raise HTTPException(400, "An event must be JSON.") from None
         for path in paths:
             self._check_file(path)
 
     def _check_file(self, path: object) -> None:
         if not self._scratch.holds(path):
-            raise _Refusal(403, "The studio reads no path or URL. Upload the file.")
-
-
-def _check_size(request: Request, limit: int) -> None:
-    if "transfer-encoding" in request.headers:
-        raise _Refusal(411, "Send the body with a Content-Length.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise _Refusal(413, f"This is more than {limit // 2**20} MiB. Send less at once.")
+            raise HTTPException(403, "The studio reads no path or URL. Upload the file.")
 
 
 def _paths(value: Any) -> Iterator[object]:

@@ -27,7 +27,7 @@ def negotiate(accept_language: str) -> str:
 
 
 @dataclass(frozen=True)
-class Words:
+class Translator:
     locale: str = ENGLISH
 
     def __call__(self, key: str, **values: object) -> str:

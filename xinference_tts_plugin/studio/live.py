@@ -18,8 +18,8 @@ from starlette.routing import Route
 LINGER_SECONDS = 60  # after a take's end, for a browser that has yet to ask for it
 
 
-class Broadcast:
-    """The 16-bit samples of one take so far. Its token, which only its visitor is told, is the right to hear it."""
+class LiveAudio:
+    """The 16-bit samples of one take so far. Fetching them needs the token, which only its visitor gets."""
 
     def __init__(self, hang_up: Callable[[], None]) -> None:
         self.token = secrets.token_urlsafe()
@@ -60,36 +60,36 @@ class Broadcast:
             yield data
 
 
-class Broadcasts:
+class LiveStreams:
     """Each visitor's latest take."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, Broadcast] = {}
+        self._latest: dict[str, LiveAudio] = {}
         self._lock = threading.RLock()
         self.route = Route("/live/{token}", self._serve)
 
     @contextmanager
-    def start(self, session: str, hang_up: Callable[[], None]) -> Iterator[Broadcast]:
-        broadcast = Broadcast(hang_up)
+    def start(self, session: str, hang_up: Callable[[], None]) -> Iterator[LiveAudio]:
+        live = LiveAudio(hang_up)
         with self._lock:
             self.stop(session)
-            self._latest[session] = broadcast
+            self._latest[session] = live
         try:
-            yield broadcast
+            yield live
         finally:
-            broadcast.close()
+            live.close()
 
     def stop(self, session: str) -> None:
         with self._lock:
-            if (broadcast := self._latest.pop(session, None)) is not None:
-                broadcast.stop()
+            if (live := self._latest.pop(session, None)) is not None:
+                live.stop()
 
     def tidy(self) -> None:
         with self._lock:
             self._latest = {session: take for session, take in self._latest.items() if not take.is_stale}
 
     def _serve(self, request: Request) -> Response:
-        for broadcast in list(self._latest.values()):
-            if secrets.compare_digest(broadcast.token.encode(), request.path_params["token"].encode()):
-                return StreamingResponse(broadcast.listen(), media_type="audio/pcm")
+        for live in list(self._latest.values()):
+            if secrets.compare_digest(live.token.encode(), request.path_params["token"].encode()):
+                return StreamingResponse(live.listen(), media_type="audio/pcm")
         return Response(status_code=404)

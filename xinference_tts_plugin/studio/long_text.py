@@ -14,16 +14,16 @@ import gradio as gr
 from ..audio.subtitles import SUBTITLES
 from ..books import Document, Output, Progress, Report, Stopped, narrate, read_document
 from ..synthesizers import ServedSynthesizer
-from .controls import Cast, speed_slider
-from .page import Frame, Page, Updates, Visit, notice, progress, read_file, while_working
+from .controls import VoiceMenus, speed_slider
+from .page import Page, PageContext, PageEvent, Updates, notice, progress, read_file, while_working
 
 CONTAINERS = ("mp3", "m4b", "opus", "flac", "wav")
 STAGES = {"speaking": "long.speaking", "assembling": "long.assembling"}
 
 
 class LongTextPage(Page):
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(frame)
+    def __init__(self, context: PageContext) -> None:
+        super().__init__(context)
         self._stops: dict[str, threading.Event] = {}
         with gr.Row():
             with gr.Column(scale=3):
@@ -39,8 +39,8 @@ class LongTextPage(Page):
                     gr.File, label="long.file", file_types=[".txt", ".md", ".epub"], height=150, elem_id="document"
                 )
             with gr.Column(scale=2):
-                self.cast = Cast(frame, "long")
-                self.speed = speed_slider(frame)
+                self.speaker = VoiceMenus(context, "long")
+                self.speed = speed_slider(context)
                 with gr.Row():
                     self.format = self.add(
                         gr.Dropdown, label="common.format", choices=CONTAINERS, value="mp3", min_width=120
@@ -60,62 +60,64 @@ class LongTextPage(Page):
                     visible=False,
                     elem_id="book-files",
                 )
-        form = [self.text, self.file, *self.cast.menus, self.speed, self.format, self.subtitles]
+        form = [self.text, self.file, *self.speaker.menus, self.speed, self.format, self.subtitles]
         self.on(go.click, self._read, form, [self.files])
         self.on(halt.click, self._stop)
 
     def refresh_on(self, triggers: list[Any]) -> None:
-        self.on_refresh([*triggers, self.cast.model.input], self._refresh, self.cast.menus, [])
+        self.on_refresh([*triggers, self.speaker.model.input], self._refresh, self.speaker.menus, [])
 
     def leave(self, session: str) -> None:
         if (stop := self._stops.pop(session, None)) is not None:
             stop.set()
 
-    def _refresh(self, visit: Visit) -> Updates:
-        updates, abilities = self.cast.updates(visit)
-        if visit.session in self._stops:  # the notice shows its progress
+    def _refresh(self, event: PageEvent) -> Updates:
+        updates, abilities = self.speaker.updates(event)
+        if event.session in self._stops:  # the notice shows its progress
             return updates
-        remark = "error.no_model" if not abilities else "long.drifts" if abilities["designs"] else None
-        return updates | {self.notice: notice(visit.words(remark)) if remark else ""}
+        if not abilities:
+            return updates | {self.notice: notice(event.tr("error.no_model"))}
+        return updates | {self.notice: notice(event.tr("long.drifts")) if abilities["designs"] else ""}
 
-    def _stop(self, visit: Visit) -> Updates:
-        self.leave(visit.session)
+    def _stop(self, event: PageEvent) -> Updates:
+        self.leave(event.session)
         return {}
 
-    def _document(self, visit: Visit) -> Document:
-        if path := visit[self.file]:
+    def _document(self, event: PageEvent) -> Document:
+        if path := event[self.file]:
             return read_document(read_file(path), Path(path).name)
-        return read_document(visit.required(self.text, "error.no_text").encode(errors="replace"), "speech.txt")
+        return read_document(event.required(self.text, "error.no_text").encode(errors="replace"), "speech.txt")
 
-    def _read(self, visit: Visit) -> Iterator[Updates]:
-        speaker, document = ServedSynthesizer(self.server, self.cast.uid(visit)), self._document(visit)
-        options, reports = self.cast.options(visit) | {"speed": visit[self.speed]}, [Progress("speaking", 0.0, None)]
-        stop = self._stops[visit.session] = threading.Event()
+    def _read(self, event: PageEvent) -> Iterator[Updates]:
+        speaker, document = ServedSynthesizer(self.server, self.speaker.uid(event)), self._document(event)
+        options = self.speaker.options(event) | {"speed": event[self.speed]}
+        reports = [Progress("speaking", 0.0, None)]
+        stop = self._stops[event.session] = threading.Event()
 
         def read() -> Report:
-            # The work is the visitor's own, so that after a stop or an edit only the rest is spoken. The files are
-            # new each time, or a browser would download those that it has cached.
-            with self.scratch.using(visit.session.encode()) as work, self.scratch.using(secrets.token_bytes()) as files:
-                output = Output(files / f"speech.{visit[self.format]}", subtitles=visit[self.subtitles])
+            # The work folder lasts for the session, so that after a stop or an edit only the rest is spoken.
+            # The output folder is new each time, or the browser would serve its cached files.
+            with self.scratch.using(event.session.encode()) as work, self.scratch.using(secrets.token_bytes()) as files:
+                output = Output(files / f"speech.{event[self.format]}", subtitles=event[self.subtitles])
                 return narrate(document, speaker, output, work / "work", options, progress=reports.append, stop=stop)
 
         def report() -> Updates:
             latest = reports[-1]
-            message = visit.words(STAGES[latest.stage], percent=round(100 * latest.fraction))
+            message = event.tr(STAGES[latest.stage], percent=round(100 * latest.fraction))
             if latest.seconds_left:
-                message += " " + visit.words("long.left", minutes=math.ceil(latest.seconds_left / 60))
+                message += " " + event.tr("long.left", minutes=math.ceil(latest.seconds_left / 60))
             return {self.notice: progress(message, latest.fraction), self.files: gr.update(visible=False)}
 
         try:
             book = yield from while_working(read, report)
         except Stopped:
-            yield {self.notice: notice(visit.words("long.stopped"))}
+            yield {self.notice: notice(event.tr("long.stopped"))}
             return
         finally:
             stop.set()  # if it is the caller who has hung up
-            if self._stops.get(visit.session) is stop:
-                self.leave(visit.session)
-        done = notice(visit.words("long.done", minutes=f"{book.seconds / 60:.1f}"))
+            if self._stops.get(event.session) is stop:
+                self.leave(event.session)
+        done = notice(event.tr("long.done", minutes=f"{book.seconds / 60:.1f}"))
         if book.flaws:
-            done = notice(visit.words("long.flawed", count=len(book.flaws)), book.flaws[0].source, kind="error")
+            done = notice(event.tr("long.flawed", count=len(book.flaws)), book.flaws[0].source, kind="error")
         yield {self.notice: done, self.files: gr.update(value=list(map(str, book.files)), visible=True)}

@@ -9,29 +9,29 @@ from typing import Any
 import gradio as gr
 
 from .. import catalog
-from .i18n import Words
-from .page import Frame, Page, Updates, Visit, menu, notice, progress, while_working
+from .i18n import Translator
+from .page import Page, PageContext, PageEvent, Updates, menu, notice, progress, while_working
 
 
-def _licence(entry: catalog.Entry, words: Words) -> str:
-    return entry.licence if entry.commercial else words("models.non_commercial", licence=entry.licence)
+def _licence(entry: catalog.Entry, tr: Translator) -> str:
+    return entry.licence if entry.commercial else tr("models.non_commercial", licence=entry.licence)
 
 
-def _card(entry: catalog.Entry, running: Collection[str], words: Words) -> str:
+def _card(entry: catalog.Entry, running: Collection[str], tr: Translator) -> str:
     facts = {
-        words("models.abilities"): " · ".join(words.term("ability", name) for name in entry.abilities),
-        words("models.languages"): " · ".join(words.term("language", code) for code in entry.languages),
-        words("models.size"): entry.readable_size,
-        words("models.licence"): _licence(entry, words),
+        tr("models.abilities"): " · ".join(tr.term("ability", name) for name in entry.abilities),
+        tr("models.languages"): " · ".join(tr.term("language", code) for code in entry.languages),
+        tr("models.size"): entry.readable_size,
+        tr("models.licence"): _licence(entry, tr),
     }
-    badge = f"<mark>{escape(words('models.running'))}</mark>" if entry.name in running else ""
+    badge = f"<mark>{escape(tr('models.running'))}</mark>" if entry.name in running else ""
     rows = "".join(f"<dt>{escape(name)}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items())
     return f'<div class="card"><h3>{escape(entry.name)}{badge}</h3><dl>{rows}</dl></div>'
 
 
 class ModelsPage(Page):
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(frame)
+    def __init__(self, context: PageContext) -> None:
+        super().__init__(context)
         with gr.Row():
             with gr.Column(scale=3):
                 self.name = self.add(gr.Dropdown, label="common.model", interactive=True, elem_id="catalog")
@@ -50,36 +50,36 @@ class ModelsPage(Page):
     def refresh_on(self, triggers: list[Any]) -> None:
         self.on_refresh(triggers, self._refresh, [self.name, self.running], [self.cards])
 
-    def _refresh(self, visit: Visit) -> Iterator[Updates]:
+    def _refresh(self, event: PageEvent) -> Iterator[Updates]:
         names = [
-            (name if entry.commercial else f"{name} · {_licence(entry, visit.words)}", name)
+            (name if entry.commercial else f"{name} · {_licence(entry, event.tr)}", name)
             for name, entry in sorted(catalog.entries().items(), key=lambda item: not item[1].commercial)
         ]
-        yield {self.name: menu(names, visit[self.name]), self.cards: self._cards(visit, ())}
-        yield self._listing(visit, visit[self.running])
+        yield {self.name: menu(names, event[self.name]), self.cards: self._cards(event, ())}
+        yield self._listing(event, event[self.running])
 
-    def _cards(self, visit: Visit, running: Collection[str]) -> str:
-        cards = "".join(_card(entry, running, visit.words) for entry in catalog.entries().values())
+    def _cards(self, event: PageEvent, running: Collection[str]) -> str:
+        cards = "".join(_card(entry, running, event.tr) for entry in catalog.entries().values())
         return f'<div class="cards">{cards}</div>'
 
-    def _listing(self, visit: Visit, chosen: str | None, done: str | None = None) -> Updates:
+    def _listing(self, event: PageEvent, chosen: str | None, done: str | None = None) -> Updates:
         running = self.server.models()
         return {
             self.running: menu(((uid, uid) for uid in running), chosen),
-            self.cards: self._cards(visit, running.values()),
+            self.cards: self._cards(event, running.values()),
             self.notice: notice(done) if done else "",
         }
 
-    def _launch(self, visit: Visit) -> Iterator[Updates]:
-        name, fractions = visit[self.name], [0.0]
+    def _launch(self, event: PageEvent) -> Iterator[Updates]:
+        name, fractions = event[self.name], [0.0]
         uid = yield from while_working(
-            lambda: self.server.launch(name, progress=fractions.append, model_path=visit[self.path].strip() or None),
-            lambda: {self.notice: progress(visit.words("models.launching", name=name), fractions[-1])},
+            lambda: self.server.launch(name, progress=fractions.append, model_path=event[self.path].strip() or None),
+            lambda: {self.notice: progress(event.tr("models.launching", name=name), fractions[-1])},
         )
-        yield self._listing(visit, uid, visit.words("models.launched", name=uid))
+        yield self._listing(event, uid, event.tr("models.launched", name=uid))
 
-    def _stop(self, visit: Visit) -> Iterator[Updates]:
-        uid = visit.required(self.running, "error.no_model")
-        yield {self.notice: notice(visit.words("models.stopping", name=uid))}
+    def _stop(self, event: PageEvent) -> Iterator[Updates]:
+        uid = event.required(self.running, "error.no_model")
+        yield {self.notice: notice(event.tr("models.stopping", name=uid))}
         self.server.terminate(uid)
-        yield self._listing(visit, None, visit.words("common.stopped"))
+        yield self._listing(event, None, event.tr("common.stopped"))

@@ -16,7 +16,7 @@ import gradio as gr
 
 from ..client import AccessRefused, LaunchFailed, Server, Unreachable
 from ..errors import InvalidRequest, Overloaded, SpeechError
-from .i18n import ENGLISH, Words
+from .i18n import ENGLISH, Translator
 from .scratch import Scratch
 
 T = TypeVar("T")
@@ -24,16 +24,15 @@ Updates = dict[Any, Any]  # by component
 
 TRANSLATED = ("label", "info", "placeholder")
 POLL_SECONDS = 0.4
-# Gradio's queue answers on a stream that all of a tab's events share, and that the server closes when none is left.
-# Where events follow each other closely, page and server come to disagree on whether it is open: an answer is then
-# never fetched, or a stream never closed. So only long work that reports its progress is queued.
+# Only long work that reports progress is queued. Gradio's queue shares one stream among a tab's events, and with
+# events in quick succession the page and the server disagree on whether it is open, which loses answers.
 EVENT: dict[str, Any] = {
     "queue": False,
     "show_progress": "hidden",
     "concurrency_limit": None,
     "api_visibility": "private",
 }
-# An event that only shows things. It runs once more if it is triggered meanwhile, and bears a value that a menu lacks.
+# For events that only display. They rerun if triggered while running, and accept a value that a dropdown lacks.
 VIEW: dict[str, Any] = {"trigger_mode": "always_last", "preprocess": False}
 _ERRORS = {
     Unreachable: "error.unreachable",
@@ -44,18 +43,18 @@ _ERRORS = {
 }
 
 
-class Problem(Exception):
-    """Something for the visitor to put right: the key of its message, and the cause in the server's words."""
+class UserError(Exception):
+    """An error that the visitor can fix: its message's locale key, and the server's untranslated cause."""
 
     def __init__(self, key: str, cause: object = "") -> None:
         self.key, self.cause = key, cause
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageEvent:
     """One event of one visitor."""
 
-    words: Words
+    tr: Translator
     values: Mapping[Any, Any]
     session: str
 
@@ -66,16 +65,16 @@ class Visit:
     def required(self, component: object, otherwise: str) -> Any:
         value = self.values[component]
         if not value or (isinstance(value, str) and not value.strip()):
-            raise Problem(otherwise)
+            raise UserError(otherwise)
         return value
 
 
-Handler = Callable[[Visit], Updates | Iterator[Updates]]
+Handler = Callable[[PageEvent], Updates | Iterator[Updates]]
 
 
 @dataclass
-class Frame:
-    """What surrounds the pages."""
+class PageContext:
+    """What all pages share: the server, the temporary files and the language."""
 
     server: Server
     scratch: Scratch
@@ -86,18 +85,16 @@ class Frame:
         """Build a component whose label, hint and placeholder, or a button's text, are given as keys."""
         names = ("value",) if kind is gr.Button else TRANSLATED
         keys = {name: properties[name] for name in names if name in properties}
-        component = kind(**properties | {name: Words()(key) for name, key in keys.items()})
+        component = kind(**properties | {name: Translator()(key) for name, key in keys.items()})
         self.labels[component] = keys
         return component
 
-    def translated(self, words: Words) -> Updates:
-        return {
-            part: gr.update() | {name: words(key) for name, key in keys.items()} for part, keys in self.labels.items()
-        }
+    def translated(self, tr: Translator) -> Updates:
+        return {part: gr.update() | {name: tr(key) for name, key in keys.items()} for part, keys in self.labels.items()}
 
 
 def notice(message: str, detail: object = "", *, kind: str = "note") -> str:
-    """Text as text, never as markup."""
+    """A message as HTML, with its text escaped."""
     small = f"<small>{html.escape(str(detail))}</small>" if detail else ""
     role = "alert" if kind == "error" else "status"
     return f'<div class="notice {kind}" role="{role}">{html.escape(message)}{small}</div>'
@@ -119,13 +116,13 @@ def read_file(path: str) -> bytes:
     try:
         return Path(path).read_bytes()
     except FileNotFoundError:
-        raise Problem("error.expired") from None
+        raise UserError("error.expired") from None
 
 
 def while_working(work: Callable[[], T], report: Callable[[], Updates]) -> Generator[Updates, None, T]:
-    """Give reports until `work` is done in another thread; `yield from` this is its result.
+    """Yield reports while `work` runs in another thread, and return its result.
 
-    Closing this does not wait for the work: Gradio does that on the event loop that serves every visitor.
+    Closing this does not wait for the work: Gradio closes it on the event loop that serves every visitor.
     """
     result: Future[T] = Future()
 
@@ -147,8 +144,9 @@ class Page:
 
     notice: gr.HTML
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame, self.server, self.scratch, self.add = frame, frame.server, frame.scratch, frame.add
+    def __init__(self, context: PageContext) -> None:
+        self.context, self.add = context, context.add
+        self.server, self.scratch = context.server, context.scratch
         self.proposals = gr.Textbox(visible="hidden")
 
     def refresh_on(self, triggers: list[Any]) -> None:
@@ -159,7 +157,7 @@ class Page:
         """End the work of a visitor who has gone."""
 
     def tidy(self) -> None:
-        """Forget what is kept for callers who never said that they had gone."""
+        """Drop the state of visitors who left without an unload event."""
 
     def on(
         self, triggers: Any, handler: Handler, inputs: Iterable[Any] = (), outputs: Iterable[Any] = (), **options: Any
@@ -167,13 +165,13 @@ class Page:
         """A handler returns its updates or, if its work is long, yields several."""
 
         def steps(values: dict[Any, Any], request: gr.Request) -> Iterator[Updates]:
-            yield from self._steps(handler, self._visit(values, request))
+            yield from self._steps(handler, self._event(values, request))
 
         def answer(values: dict[Any, Any], request: gr.Request) -> Updates:
             return next(steps(values, request))
 
         queue = inspect.isgeneratorfunction(handler)
-        inputs, outputs = {self.frame.locale, *inputs}, [self.notice, *outputs]
+        inputs, outputs = {self.context.locale, *inputs}, [self.notice, *outputs]
         gr.on(triggers, steps if queue else answer, inputs, outputs, **EVENT | options | {"queue": queue})
 
     def on_refresh(
@@ -186,36 +184,36 @@ class Page:
         controls = [self.notice, *controls]
 
         def refresh(values: dict[Any, Any], request: gr.Request) -> Updates:
-            visit, updates = self._visit(values, request), Updates()
-            for step in self._steps(handler, visit):
+            event, updates = self._event(values, request), Updates()
+            for step in self._steps(handler, event):
                 updates |= step
-            proposals = [_proposal(visit, control, updates) for control in controls]
+            proposals = [_proposal(event, control, updates) for control in controls]
             return updates | {self.proposals: json.dumps(proposals)}
 
-        inputs = {self.frame.locale, *controls, *kept}
+        inputs = {self.context.locale, *controls, *kept}
         refreshed = gr.on(triggers, refresh, inputs, [self.proposals, *controls, *outputs], **EVENT | VIEW)
         refreshed.success(None, [self.proposals, *controls], controls, js="(...all) => adopt(...all)", **EVENT)
 
-    def _visit(self, values: dict[Any, Any], request: gr.Request) -> Visit:
-        return Visit(Words(values[self.frame.locale] or ENGLISH), values, request.session_hash or "")
+    def _event(self, values: dict[Any, Any], request: gr.Request) -> PageEvent:
+        return PageEvent(Translator(values[self.context.locale] or ENGLISH), values, request.session_hash or "")
 
-    def _steps(self, handler: Handler, visit: Visit) -> Iterator[Updates]:
+    def _steps(self, handler: Handler, event: PageEvent) -> Iterator[Updates]:
         try:
-            result = handler(visit)
+            result = handler(event)
             for updates in [result] if isinstance(result, dict) else result:
                 yield updates or {self.notice: gr.skip()}
-        except Problem as problem:
-            yield {self.notice: notice(visit.words(problem.key), problem.cause, kind="error")}
+        except UserError as problem:
+            yield {self.notice: notice(event.tr(problem.key), problem.cause, kind="error")}
         except (SpeechError, OSError) as error:
             key = next((key for kind, key in _ERRORS.items() if isinstance(error, kind)), "error.failed")
-            yield {self.notice: notice(visit.words(key), error, kind="error")}
+            yield {self.notice: notice(event.tr(key), error, kind="error")}
 
 
-def _proposal(visit: Visit, control: Any, updates: Updates) -> dict[str, Any] | None:
+def _proposal(event: PageEvent, control: Any, updates: Updates) -> dict[str, Any] | None:
     """Take a control's new value out of `updates`."""
     update = updates.get(control, gr.skip())
     update = updates[control] = update if isinstance(update, dict) else gr.update(value=update)
     if "value" not in update:
         return None
     choices = [value for _, value in update["choices"]] if "choices" in update else None
-    return {"id": control._id, "seen": visit[control], "value": update.pop("value"), "choices": choices}
+    return {"id": control._id, "seen": event[control], "value": update.pop("value"), "choices": choices}

@@ -20,7 +20,7 @@ def preview(text: str, abilities: Mapping[str, Any], options: Mapping[str, Any])
     except InvalidRequest as error:  # most likely a tag that is still being typed
         return str(error)
     lines = [f"[pause {part.seconds:g}s]" if isinstance(part, Pause) else part.spoken for part in parts]
-    return "\n".join(lines[:PREVIEWED] + ["…"] * (len(lines) > PREVIEWED))
+    return "\n".join([*lines[:PREVIEWED], "…"] if len(lines) > PREVIEWED else lines)
 
 
 def _settings(abilities: Mapping[str, Any], options: Mapping[str, Any]) -> TextSettings:

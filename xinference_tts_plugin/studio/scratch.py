@@ -9,17 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 MAX_AGE = 24 * 3600  # seconds
 MAX_BYTES = 10 * 2**30
 LEAST_BYTES = 2**20  # what the smallest entry counts as, which bounds their number too
-
-
-class _Entry(NamedTuple):
-    changed: float
-    size: int
-    path: Path
 
 
 class Scratch:
@@ -61,7 +54,7 @@ class Scratch:
         """Remove what is too old, and then the oldest until the rest fits."""
         with self._lock:
             entries = sorted(map(_entry, self.folder.glob("*")))
-            total = sum(entry.size for entry in entries)
+            total = sum(size for _, size, _ in entries)
             for changed, size, path in entries:
                 if path not in self._in_use and (total > MAX_BYTES or time.time() - changed > MAX_AGE):
                     total -= size
@@ -71,10 +64,10 @@ class Scratch:
                         path.unlink(missing_ok=True)
 
 
-def _entry(path: Path) -> _Entry:
+def _entry(path: Path) -> tuple[float, int, Path]:
     changed, size = 0.0, 0
     with suppress(FileNotFoundError):  # an upload has just been moved into place
         for part in (path, *path.rglob("*")):
             status = part.stat()
             changed, size = max(changed, status.st_mtime), size + status.st_size
-    return _Entry(changed, max(size, LEAST_BYTES), path)
+    return changed, max(size, LEAST_BYTES), path

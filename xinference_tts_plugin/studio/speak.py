@@ -14,9 +14,9 @@ import numpy as np
 from ..audio import FORMATS, encode
 from ..client import HungUp
 from . import snippets
-from .controls import Attributes, Cast, speed_slider
-from .live import Broadcasts
-from .page import EVENT, VIEW, Frame, Page, Updates, Visit, notice
+from .controls import Attributes, VoiceMenus, speed_slider
+from .live import LiveStreams
+from .page import EVENT, VIEW, Page, PageContext, PageEvent, Updates, notice
 from .preview import preview
 from .takes import Take, Takes
 
@@ -31,10 +31,11 @@ SAMPLING = {  # the label's key, and the slider's range and step
 
 
 class SpeakPage(Page):
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(frame)
-        self.broadcasts = Broadcasts()
-        self.abilities, self.cue = gr.State({}), gr.Textbox(visible="hidden")
+    def __init__(self, context: PageContext) -> None:
+        super().__init__(context)
+        self.streams = LiveStreams()
+        self.abilities = gr.State({})
+        self.cue = gr.Textbox(visible="hidden")  # tells the browser's player which stream to fetch
         with gr.Row():
             with gr.Column(scale=3):
                 self._lay_out_text()
@@ -49,8 +50,9 @@ class SpeakPage(Page):
         self.go.click(None, js="() => livePlayer.unlock()", **EVENT)
         self.halt.click(None, js="() => livePlayer.stop()", **EVENT)
         settings = [self.instruct, self.seed, self.speed, self.format, *self.sampling.values()]
-        form: list[Any] = [self.text, *self.cast.menus, *self.attributes.menus, *settings]
-        inputs, edits = [*form, self.abilities], [part.change for part in (*form, self.proposals)]
+        form: list[Any] = [self.text, *self.speaker.menus, *self.attributes.menus, *settings]
+        inputs = [*form, self.abilities]
+        edits = [part.change for part in (*form, self.proposals)]
         self.on([code.expand, *edits], self._describe, inputs, [self.preview, self.python, self.curl], **VIEW)
         self.on(self.example.change, self._use_example, [self.example], [self.text, self.example])
         outputs = [self.cue, *self.takes.players]
@@ -70,10 +72,10 @@ class SpeakPage(Page):
         self.example = self.add(gr.Dropdown, label="speak.examples", value=None, interactive=True, filterable=False)
 
     def _lay_out_settings(self) -> None:
-        self.cast = Cast(self.frame, "speak")
+        self.speaker = VoiceMenus(self.context, "speak")
         self.instruct = self.add(gr.Textbox, label="speak.instruct", info="speak.instruct_hint", visible=False)
         self.attributes = Attributes(optional=True)
-        self.speed = speed_slider(self.frame)
+        self.speed = speed_slider(self.context)
         with gr.Row():
             self.seed = self.add(
                 gr.Number, label="speak.seed", info="speak.seed_hint", value=-1, precision=0, min_width=120
@@ -94,85 +96,87 @@ class SpeakPage(Page):
             }
 
     def refresh_on(self, triggers: list[Any]) -> None:
-        controls = [*self.cast.menus, *self.attributes.menus, *self.sampling.values()]
+        controls = [*self.speaker.menus, *self.attributes.menus, *self.sampling.values()]
         outputs = [self.instruct, self.abilities, self.example, *self.takes.players]
         kept = [self.abilities, self.takes.kept]
-        self.on_refresh([*triggers, self.cast.model.input], self._refresh, controls, outputs, kept)
+        self.on_refresh([*triggers, self.speaker.model.input], self._refresh, controls, outputs, kept)
 
     def leave(self, session: str) -> None:
-        self.broadcasts.stop(session)
+        self.streams.stop(session)
 
     def tidy(self) -> None:
-        self.broadcasts.tidy()
+        self.streams.tidy()
 
-    def _refresh(self, visit: Visit) -> Iterator[Updates]:
-        yield {self.example: gr.update(choices=[(visit.words(key), key) for key in EXAMPLES])}
-        updates, abilities = self.cast.updates(visit)
+    def _refresh(self, event: PageEvent) -> Iterator[Updates]:
+        yield {self.example: gr.update(choices=[(event.tr(key), key) for key in EXAMPLES])}
+        updates, abilities = self.speaker.updates(event)
         defaults = abilities.get("sampling", {})
         for name, slider in self.sampling.items():
             updates[slider] = gr.update(visible=name in defaults)
-            if name in defaults and defaults != visit[self.abilities].get("sampling"):
+            if name in defaults and defaults != event[self.abilities].get("sampling"):
                 updates[slider]["value"] = defaults[name]
         yield {
             **updates,
-            **self.takes.labels(visit),
-            **self.attributes.updates(visit, abilities),
+            **self.takes.labels(event),
+            **self.attributes.updates(event, abilities),
             self.instruct: gr.update(visible=bool(abilities.get("instructs"))),
             self.abilities: abilities,
-            self.notice: "" if abilities else notice(visit.words("error.no_model")),
+            self.notice: "" if abilities else notice(event.tr("error.no_model")),
         }
 
-    def _options(self, visit: Visit) -> dict[str, Any]:
-        """What the visitor changed, of what this model has."""
-        abilities = visit[self.abilities]
-        options: dict[str, Any] = self.cast.options(visit) | self.attributes.options(visit)
-        if abilities.get("instructs") and visit[self.instruct]:
-            options["instruct"] = visit[self.instruct]
+    def _options(self, event: PageEvent) -> dict[str, Any]:
+        """The options that this model has and that differ from their defaults."""
+        abilities = event[self.abilities]
+        options: dict[str, Any] = self.speaker.options(event) | self.attributes.options(event)
+        if abilities.get("instructs") and event[self.instruct]:
+            options["instruct"] = event[self.instruct]
         defaults = {"speed": 1, "seed": -1, **abilities.get("sampling", {})}
-        chosen = {name: visit[part] for name, part in {"speed": self.speed, "seed": self.seed, **self.sampling}.items()}
+        chosen = {name: event[part] for name, part in {"speed": self.speed, "seed": self.seed, **self.sampling}.items()}
         return options | {name: chosen[name] for name in defaults if chosen[name] not in (None, defaults[name])}
 
-    def _describe(self, visit: Visit) -> Updates:
-        text, options = visit[self.text], self._options(visit)
-        request = (self.server.endpoint, visit[self.cast.model] or "", text, visit[self.format], options)
+    def _describe(self, event: PageEvent) -> Updates:
+        text, options = event[self.text], self._options(event)
+        request = (self.server.endpoint, event[self.speaker.model] or "", text, event[self.format], options)
         return {
-            self.preview: preview(text, visit[self.abilities], options),
+            self.preview: preview(text, event[self.abilities], options),
             self.python: snippets.python(*request),
             self.curl: snippets.curl(*request),
         }
 
-    def _use_example(self, visit: Visit) -> Updates:
-        return {self.text: visit.words(key), self.example: None} if (key := visit[self.example]) else {}
+    def _use_example(self, event: PageEvent) -> Updates:
+        return {self.text: event.tr(key), self.example: None} if (key := event[self.example]) else {}
 
-    def _speak(self, visit: Visit) -> Iterator[Updates]:
-        uid, text = self.cast.uid(visit), visit.required(self.text, "error.no_text")
-        stream, remark = self.server.stream(uid, text, self._options(visit)), ""
-        with suppress(HungUp), self.broadcasts.start(visit.session, stream.close) as broadcast:
-            yield {self.notice: notice(visit.words("speak.waiting"))}
+    def _speak(self, event: PageEvent) -> Iterator[Updates]:
+        uid, text = self.speaker.uid(event), event.required(self.text, "error.no_text")
+        stream = self.server.stream(uid, text, self._options(event))
+        remark = ""
+        with suppress(HungUp), self.streams.start(event.session, stream.close) as live:
+            yield {self.notice: notice(event.tr("speak.waiting"))}
             start = reported = time.monotonic()
             with stream:
                 first_audio = time.monotonic() - start  # the server's headers wait for it
                 yield {
-                    self.cue: json.dumps({"token": broadcast.token, "rate": stream.sample_rate}),
-                    self.notice: notice(visit.words("speak.speaking", first_audio=round(first_audio * 1000))),
+                    self.cue: json.dumps({"token": live.token, "rate": stream.sample_rate}),
+                    self.notice: notice(event.tr("speak.speaking", first_audio=round(first_audio * 1000))),
                 }
                 room = 2 * round(60 * MAX_TAKE_MINUTES * stream.sample_rate)
                 for data in stream:
-                    broadcast.write(data[: room - len(broadcast.pcm)])
-                    if len(broadcast.pcm) == room:
-                        remark = notice(visit.words("speak.cut", minutes=MAX_TAKE_MINUTES), kind="error")
+                    live.write(data[: room - len(live.pcm)])
+                    if len(live.pcm) == room:
+                        remark = notice(event.tr("speak.cut", minutes=MAX_TAKE_MINUTES), kind="error")
                         break
                     if time.monotonic() - reported > 1:
                         yield {}  # only here can Gradio end the work of a caller who has hung up
                         reported = time.monotonic()
-        if broadcast.stopped:
+        if live.stopped:
             yield {}  # Gradio sends the last output again at the end, and "speaking" would replace "stopped"
             return
-        samples, container = np.frombuffer(broadcast.pcm, "<i2") / np.float32(32768), visit[self.format]
+        samples = np.frombuffer(live.pcm, "<i2") / np.float32(32768)
+        container = event[self.format]
         factor = (time.monotonic() - start) * stream.sample_rate / len(samples)
         path = self.scratch.offer(f"speech-{stream.seed}.{container}", encode(samples, stream.sample_rate, container))
-        yield {self.notice: remark} | self.takes.add(visit, Take(path, stream.seed, first_audio, factor))
+        yield {self.notice: remark} | self.takes.add(event, Take(path, stream.seed, first_audio, factor))
 
-    def _stop(self, visit: Visit) -> Updates:
-        self.broadcasts.stop(visit.session)
-        return {self.notice: notice(visit.words("common.stopped"))}
+    def _stop(self, event: PageEvent) -> Updates:
+        self.streams.stop(event.session)
+        return {self.notice: notice(event.tr("common.stopped"))}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import gradio as gr
 
-from .page import Updates, Visit
+from .page import PageEvent, Updates
 
 TAKES = 3
 
@@ -30,20 +30,20 @@ class Takes:
                 gr.Audio(visible=False, interactive=False, buttons=["download"], min_width=280) for _ in range(TAKES)
             ]
 
-    def add(self, visit: Visit, take: Take) -> Updates:
-        visit[self.kept].appendleft(take)
+    def add(self, event: PageEvent, take: Take) -> Updates:
+        event[self.kept].appendleft(take)
         return {
-            player: gr.update(visible=True, value=take.path, label=_label(visit, take))
-            for player, take in self._shown(visit)
+            player: gr.update(visible=True, value=take.path, label=_label(event, take))
+            for player, take in self._shown(event)
         }
 
-    def labels(self, visit: Visit) -> Updates:
-        return {player: gr.update(label=_label(visit, take)) for player, take in self._shown(visit)}
+    def labels(self, event: PageEvent) -> Updates:
+        return {player: gr.update(label=_label(event, take)) for player, take in self._shown(event)}
 
-    def _shown(self, visit: Visit) -> list[tuple[gr.Audio, Take]]:
-        return list(zip(self.players, list(visit[self.kept]), strict=False))
+    def _shown(self, event: PageEvent) -> list[tuple[gr.Audio, Take]]:
+        return list(zip(self.players, list(event[self.kept]), strict=False))
 
 
-def _label(visit: Visit, take: Take) -> str:
+def _label(event: PageEvent, take: Take) -> str:
     figures = {"first_audio": round(take.first_audio * 1000), "factor": f"{take.real_time_factor:.2f}"}
-    return visit.words("speak.take", seed=take.seed, **figures)
+    return event.tr("speak.take", seed=take.seed, **figures)

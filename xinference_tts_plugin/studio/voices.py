@@ -10,14 +10,14 @@ import gradio as gr
 from ..audio import decode_clip, encode
 from ..errors import InvalidRequest
 from .controls import Attributes, attributes_of
-from .page import Frame, Page, Problem, Updates, Visit, menu, notice, read_file
+from .page import Page, PageContext, PageEvent, Updates, UserError, menu, notice, read_file
 
-MAX_SAMPLE = 2000  # characters: several times what a recording has room for
+MAX_SAMPLE = 2000  # characters, several times what fits in a voice's recording
 
 
 class VoicesPage(Page):
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(frame)
+    def __init__(self, context: PageContext) -> None:
+        super().__init__(context)
         self.notice = gr.HTML(elem_id="voices-notice")
         with gr.Row():
             with gr.Column(), self.add(gr.Accordion, label="voices.clone"):
@@ -27,18 +27,18 @@ class VoicesPage(Page):
             with gr.Column(), self.add(gr.Accordion, label="voices.library"):
                 self._lay_out_library()
 
-        self.shelf = [self.chosen, self.player, self.details, self.example, self.editing]
+        self.library = [self.chosen, self.player, self.details, self.example, self.editing]
         self.on([self.clip.upload, self.clip.stop_recording], self._transcribe, [self.clip], [self.transcript])
         self.on(self.example.change, self._use_example, [self.example], [self.clip, self.transcript, self.example])
-        self.on(self.save_clone.click, self._save_clone, [self.clip, self.transcript, self.clone_name], self.shelf)
+        self.on(self.save_clone.click, self._save_clone, [self.clip, self.transcript, self.clone_name], self.library)
         design = [self.designer, self.description, self.sample, *self.attributes.menus]
         self.on(self.make.click, self._design, design, [self.take, self.designed])
-        self.on(self.save_design.click, self._save_design, [self.designed, self.design_name], self.shelf)
-        self.on(self.rename.click, self._rename, [self.chosen, self.new_name], self.shelf)
-        self.on(self.delete.click, lambda visit: {self.question: gr.update(visible=True)}, outputs=[self.question])
+        self.on(self.save_design.click, self._save_design, [self.designed, self.design_name], self.library)
+        self.on(self.rename.click, self._rename, [self.chosen, self.new_name], self.library)
+        self.on(self.delete.click, lambda event: {self.question: gr.update(visible=True)}, outputs=[self.question])
         withdrawn = [self.keep.click, self.chosen.change]
-        self.on(withdrawn, lambda visit: {self.question: gr.update(visible=False)}, outputs=[self.question])
-        self.on(self.confirm.click, self._delete, [self.chosen], self.shelf)
+        self.on(withdrawn, lambda event: {self.question: gr.update(visible=False)}, outputs=[self.question])
+        self.on(self.confirm.click, self._delete, [self.chosen], self.library)
 
     def _lay_out_cloning(self) -> None:
         self.clip = self.add(
@@ -85,27 +85,27 @@ class VoicesPage(Page):
 
     def refresh_on(self, triggers: list[Any]) -> None:
         controls = [self.designer, *self.attributes.menus, self.chosen]
-        outputs = [self.description, *(part for part in self.shelf if part is not self.chosen)]
+        outputs = [self.description, *(part for part in self.library if part is not self.chosen)]
         self.on_refresh([*triggers, self.designer.input, self.chosen.input], self._refresh, controls, outputs)
 
-    def _refresh(self, visit: Visit) -> Updates:
+    def _refresh(self, event: PageEvent) -> Updates:
         running = {uid: self.server.abilities(uid) for uid in self.server.models()}
         designers = menu(
-            ((uid, uid) for uid, can in running.items() if can["designs"] or attributes_of(can)), visit[self.designer]
+            ((uid, uid) for uid, can in running.items() if can["designs"] or attributes_of(can)), event[self.designer]
         )
         abilities = running.get(designers["value"], {})
         return {
             self.designer: designers,
             self.description: gr.update(visible=abilities.get("designs", True)),
-            **self.attributes.updates(visit, abilities),
-            **self._shelve(visit, visit[self.chosen]),
+            **self.attributes.updates(event, abilities),
+            **self._show_library(event, event[self.chosen]),
         }
 
-    def _shelve(self, visit: Visit, name: str | None, done: str | None = None) -> Updates:
+    def _show_library(self, event: PageEvent, name: str | None, done: str | None = None) -> Updates:
         """Show the library with this voice chosen, and say what was `done`."""
         voices = {voice["name"]: voice for voice in self.server.voices() if voice["kind"] in ("saved", "built-in")}
         built_in = [name for name, voice in voices.items() if voice["kind"] == "built-in"]
-        labels = {name: visit.words("voices.built_in", name=name) for name in built_in}
+        labels = {name: event.tr("voices.built_in", name=name) for name in built_in}
         chosen = menu(((labels.get(name, name), name) for name in voices), name)
         voice = voices[chosen["value"]]
         return {
@@ -121,59 +121,59 @@ class VoicesPage(Page):
         """A voice's recording as WAV, since a browser cannot play all that the library takes."""
         return self.scratch.offer("voice.wav", encode(*decode_clip(self.server.recording(name)), "wav"))
 
-    def _recording(self, visit: Visit) -> bytes:
-        recording = read_file(visit.required(self.clip, "error.no_clip"))
+    def _recording(self, event: PageEvent) -> bytes:
+        recording = read_file(event.required(self.clip, "error.no_clip"))
         try:
             decode_clip(recording)
         except InvalidRequest as error:
-            raise Problem("error.bad_clip", error) from error
+            raise UserError("error.bad_clip", error) from error
         return recording
 
-    def _transcribe(self, visit: Visit) -> Iterator[Updates]:
-        recording = self._recording(visit)
-        yield {self.notice: notice(visit.words("voices.listening"))}
+    def _transcribe(self, event: PageEvent) -> Iterator[Updates]:
+        recording = self._recording(event)
+        yield {self.notice: notice(event.tr("voices.listening"))}
         yield {self.transcript: self.server.transcribe(recording), self.notice: ""}
 
-    def _use_example(self, visit: Visit) -> Updates:
-        if not (name := visit[self.example]):
+    def _use_example(self, event: PageEvent) -> Updates:
+        if not (name := event[self.example]):
             return {}
         transcript = self.server.voice(name)["transcript"]
         return {self.clip: self._playable(name), self.transcript: transcript, self.example: None}
 
-    def _save_clone(self, visit: Visit) -> Updates:
-        details = {"recording": self._recording(visit), "transcript": visit[self.transcript]}
-        return self._save(visit, visit.required(self.clone_name, "error.no_name"), details)
+    def _save_clone(self, event: PageEvent) -> Updates:
+        details = {"recording": self._recording(event), "transcript": event[self.transcript]}
+        return self._save(event, event.required(self.clone_name, "error.no_name"), details)
 
-    def _design(self, visit: Visit) -> Iterator[Updates]:
-        uid, attributes = visit.required(self.designer, "error.no_designer"), self.attributes.options(visit)
-        description = None if attributes else visit.required(self.description, "error.no_description")
-        text = visit[self.sample].strip() or visit.words("example.story")
+    def _design(self, event: PageEvent) -> Iterator[Updates]:
+        uid, attributes = event.required(self.designer, "error.no_designer"), self.attributes.options(event)
+        description = None if attributes else event.required(self.description, "error.no_description")
+        text = event[self.sample].strip() or event.tr("example.story")
         if len(text) > MAX_SAMPLE:
             raise InvalidRequest(f"The take's text has {len(text):,} characters, of at most {MAX_SAMPLE:,}.")
-        yield {self.notice: notice(visit.words("speak.waiting"))}
+        yield {self.notice: notice(event.tr("speak.waiting"))}
         reply = self.server.speak(uid, text, attributes or {"instruct": description})
         details = {"transcript": text, "description": description, "attributes": attributes, "seed": reply.seed}
         path = self.scratch.offer("take.wav", reply.wav)
         yield {
             self.take: gr.update(value=path, visible=True),
             self.designed: (path, {"model": self.server.models().get(uid), **details}),
-            self.notice: notice(visit.words("voices.flawed"), kind="error") if reply.problem else "",
+            self.notice: notice(event.tr("voices.flawed"), kind="error") if reply.problem else "",
         }
 
-    def _save_design(self, visit: Visit) -> Updates:
-        path, details = visit.required(self.designed, "error.no_take")
+    def _save_design(self, event: PageEvent) -> Updates:
+        path, details = event.required(self.designed, "error.no_take")
         details = {"recording": read_file(path), **details}
-        return self._save(visit, visit.required(self.design_name, "error.no_name"), details)
+        return self._save(event, event.required(self.design_name, "error.no_name"), details)
 
-    def _save(self, visit: Visit, name: str, details: dict[str, Any]) -> Updates:
+    def _save(self, event: PageEvent, name: str, details: dict[str, Any]) -> Updates:
         self.server.add_voice(name.strip(), **details)
-        return self._shelve(visit, name.strip(), visit.words("voices.saved", name=name.strip()))
+        return self._show_library(event, name.strip(), event.tr("voices.saved", name=name.strip()))
 
-    def _rename(self, visit: Visit) -> Updates:
-        name = visit.required(self.new_name, "error.no_name").strip()
-        self.server.rename_voice(visit[self.chosen], name)
-        return self._shelve(visit, name, visit.words("voices.saved", name=name))
+    def _rename(self, event: PageEvent) -> Updates:
+        name = event.required(self.new_name, "error.no_name").strip()
+        self.server.rename_voice(event[self.chosen], name)
+        return self._show_library(event, name, event.tr("voices.saved", name=name))
 
-    def _delete(self, visit: Visit) -> Updates:
-        self.server.delete_voice(visit[self.chosen])
-        return self._shelve(visit, None, visit.words("voices.deleted", name=visit[self.chosen]))
+    def _delete(self, event: PageEvent) -> Updates:
+        self.server.delete_voice(event[self.chosen])
+        return self._show_library(event, None, event.tr("voices.deleted", name=event[self.chosen]))

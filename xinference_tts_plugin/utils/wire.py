@@ -25,6 +25,10 @@ def names_our_engine(engine: str | None) -> bool:
     return (engine or "").lower() == ENGINE
 
 
+def runs_on_our_engine(spec: object) -> bool:
+    return names_our_engine(getattr(spec, "engine", None))
+
+
 def absent(value: object) -> bool:
     """Forms and clients send a field that was left empty as null or as an empty string."""
     return value is None or (isinstance(value, str) and not value.strip())

@@ -5,7 +5,6 @@ A route's scopes say who may call it at all. This adds a key's access to one mod
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +16,11 @@ from starlette.requests import HTTPConnection
 from ...errors import InvalidRequest
 from ...utils.wire import ENGINE, names_our_engine
 from ...voices import Directory
-from ..replica.inquiry import Answer
+from ..replica.messages import ModelDetails
+from ..xinference.internals import Api
 from . import replicas
 
-READ, WRITE = "models:read", "models:write"  # what speaking needs, and what launching needs
+READ, WRITE = "models:read", "models:write"  # the scopes of speaking and of launching
 
 # A browser cannot set a header on a WebSocket, so it offers two subprotocols: ours, and its key after this prefix.
 SUBPROTOCOL, _KEY_PREFIX = "xinference-tts", "bearer."
@@ -28,60 +28,55 @@ _LONGEST_UID = 400
 
 
 @dataclass(frozen=True)
-class Served:
+class RunningModel:
     """One of our models, which the caller may use."""
 
     uid: str
     name: str
-    api: Any  # Xinference's `RESTfulAPI`
+    api: Api
     replicas: int = 1
 
     async def replica(self) -> Any:
-        """The actor whose turn it is. Ask once per order."""
-        return await replicas.next_replica(await self.api._get_supervisor_ref(), self.uid, self.replicas)
+        """The next replica in the rotation. Ask once per request."""
+        return await replicas.next_replica(await self.api.supervisor(), self.uid, self.replicas)
 
-    async def inquire(self, names: tuple[str, ...], directory: Directory) -> Answer:
+    async def details(self, names: tuple[str, ...], directory: Directory) -> ModelDetails:
+        """Resolves the default voice, the presets and `names`, in that order. The directory needs no recordings."""
         replica = await self.replica()
-        return await replicas.answer(replica, replica.inquire(names, directory))
-
-    async def report(self, error: Exception) -> None:
-        """Add a failure to the model's events, which the web UI shows."""
-        await self.api._report_error_event(self.uid, str(error))
+        return await replicas.call(replica, replica.model_details(names, directory))
 
 
-async def find(caller: HTTPConnection, uid: str) -> Served | None:
+async def find(caller: HTTPConnection, uid: str) -> RunningModel | None:
     """None unless `uid` is running on our engine. Raises a 403 if it is, and the caller's key is for other models."""
     if len(uid) > _LONGEST_UID or not uid.isprintable():  # Xinference would write it to its log as it is
         raise InvalidRequest(f"No model can have the uid {uid[:80]!r}. Give that of a running one.")
-    api = caller.app.state.api
-    description = await replicas.describe(await api._get_supervisor_ref(), uid)
-    if description is None or not _ours(description):
+    api = Api(caller.app.state.api)
+    description = await replicas.describe(await api.supervisor(), uid)
+    if description is None or not names_our_engine(description.get("model_engine")):
         return None
-    api._set_trace_model(uid)
-    api._set_trace_model_type("audio")
-    api._check_model_access(caller, uid, "audio")
-    return Served(uid, description["model_name"], api, description.get("replica", 1))
+    api.check_access(caller, uid)
+    return RunningModel(uid, description["model_name"], api, description.get("replica", 1))
 
 
-async def require(caller: HTTPConnection, uid: str) -> Served:
+async def require(caller: HTTPConnection, uid: str) -> RunningModel:
     if (model := await find(caller, uid)) is None:
         raise HTTPException(404, f"No model {uid[:80]!r} is running on the engine {ENGINE}. Launch it.")
     return model
 
 
-async def admit(socket: WebSocket) -> Served:
-    """The model in a WebSocket's URL. Xinference's list of addresses, its keys and its audit see only HTTP."""
-    api, request = socket.app.state.api, _as_request(socket)
-    outcome: Served | HTTPException
+async def admit(socket: WebSocket) -> RunningModel:
+    """The model in a WebSocket's URL, after the IP, key and audit steps that Xinference applies only to HTTP."""
+    api = Api(socket.app.state.api)
+    outcome: RunningModel | HTTPException
 
     async def decide(request: Request) -> Response:
         nonlocal outcome
         try:
-            if not api._is_ip_allowed(address := request.client.host if request.client else ""):
+            if not api.allows_ip(address := request.client.host if request.client else ""):
                 raise HTTPException(403, f"Access denied for IP: {address}")
-            if api.is_authenticated():
+            if api.has_auth:
                 scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
-                await api._auth_service(request, SecurityScopes([READ]), token if scheme.lower() == "bearer" else None)
+                await api.authenticate(request, SecurityScopes([READ]), token if scheme.lower() == "bearer" else None)
             if not (uid := request.query_params.get("model")):
                 raise HTTPException(400, "Name a model in the URL, as ?model=UID.")
             outcome = await require(request, uid)
@@ -90,7 +85,7 @@ async def admit(socket: WebSocket) -> Served:
             return Response(status_code=refusal.status_code)
         return Response()
 
-    await api._audit_middleware(request, decide)
+    await api.audit(_as_request(socket), decide)
     if isinstance(outcome, HTTPException):
         raise outcome
     return outcome
@@ -107,21 +102,15 @@ def _as_request(socket: WebSocket) -> Request:
 
 async def running(caller: HTTPConnection) -> dict[str, str]:
     """The names of those of our models that the caller may use, by uid."""
-    models = await (await caller.app.state.api._get_supervisor_ref()).list_models()
-    return {uid: model["model_name"] for uid, model in models.items() if _ours(model) and _may_use(caller, uid)}
+    api = Api(caller.app.state.api)
+    return {
+        uid: model["model_name"]
+        for uid, model in (await (await api.supervisor()).list_models()).items()
+        if names_our_engine(model.get("model_engine")) and api.may_use(caller, uid)
+    }
 
 
 async def require_any(caller: HTTPConnection) -> None:
-    """The library is for those who could speak with it, and so not for a key that is limited to other models."""
-    if not (_may_use(caller, None) or await running(caller)):
+    """Guards the voice library against a key that is limited to other engines' models."""
+    if not (Api(caller.app.state.api).may_use(caller, "") or await running(caller)):
         raise HTTPException(403, f"API key does not have access to any running model of the engine {ENGINE}")
-
-
-def _may_use(caller: HTTPConnection, uid: str | None) -> bool:
-    """None stands for every audio model. Only API keys are limited to some."""
-    key = getattr(caller.state, "authenticated_api_key", None)
-    return key is None or key.has_model_access(uid or "", "audio")
-
-
-def _ours(description: Mapping[str, Any]) -> bool:
-    return names_our_engine(description.get("model_engine"))

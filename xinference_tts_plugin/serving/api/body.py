@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, Literal
 
 from fastapi import Request
 from pydantic import BaseModel, field_validator
+from pydantic_core import from_json
+from python_multipart import create_form_parser
 from starlette.datastructures import UploadFile
-from starlette.types import Message
 
 from ...audio import FORMATS
 from ...errors import InvalidRequest, unknown, validated
 from ...text.characters import size
+from ...utils.body_limit import TooLarge, limited, too_large
 from ...utils.wire import NATIVE_RATE, PCM_RATE, SPEECH
 from . import access
-from .errors import Status
 
 MAX_BYTES = 64 * 2**20
 MAX_JSON_BYTES = 16 * 2**20  # parsed, it can take twenty times as much
 MAX_FIELDS = 100
 MAX_WHOLE_BYTES = 250_000  # of text in a reply that is not streamed, and so held in memory: four hours of speech
 _FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
-# The field `model` in a body that has not ended, as JSON or as a part of a form.
-_MODEL = re.compile(rb'"model"(?:\s*:\s*"|\r\n(?:[^\r\n]{1,200}\r\n){0,4}\r\n)([^"\r\n]{1,400})["\r]')
 _NOT_OPTIONS = ("model", "input", "request_id", "user")  # the last two only label a request
 _REPLY_FIELDS = ("response_format", "stream_format", "timestamps")
 
@@ -43,14 +43,18 @@ class Body:
 
     @classmethod
     async def read(cls, request: Request) -> Body:
-        is_form = request.headers.get("content-type", "").lower().startswith(_FORMS)
-        limit = MAX_BYTES if is_form else min(MAX_BYTES, MAX_JSON_BYTES)
-        with _bounded(request, limit):
-            if is_form:
+        limit = MAX_BYTES if _is_form(request) else min(MAX_BYTES, MAX_JSON_BYTES)
+        exempt = partial(_is_for_another_engine, request) if request.url.path.endswith(SPEECH) else None
+        receive = request.receive
+        request._receive = limited(request, limit, exempt)  # this object keeps what it reads for the next handler
+        try:
+            if _is_form(request):
                 form = await request.form(max_part_size=MAX_JSON_BYTES)
                 sizes = (value.size or 0 if isinstance(value, UploadFile) else len(value) for value in form.values())
                 return cls(dict(form), sum(sizes), limit)
             data = await request.body()
+        finally:
+            request._receive = receive
         return cls(json_object(data, "The body"), len(data), limit)
 
     def text(self, name: str) -> str:
@@ -61,45 +65,34 @@ class Body:
     async def values(self) -> dict[str, Any]:
         """The fields, with each upload as bytes. Xinference may have read the body first, without our limit."""
         if self.size > self.limit:
-            raise _too_large(self.limit)
+            raise too_large(self.limit)
         return {
             name: await value.read() if isinstance(value, UploadFile) else value for name, value in self.fields.items()
         }
 
 
-@contextmanager
-def _bounded(request: Request, limit: int) -> Iterator[None]:
-    """Stop reading at the limit, unless the body has shown by then that it is another engine's business."""
-    receive = request.receive
-    head, exempt = bytearray(), False
-
-    async def receive_within_limit() -> Message:
-        nonlocal exempt
-        message = await receive()
-        if not exempt:
-            head.extend(message.get("body", b""))
-            if len(head) > limit and not (exempt := await _for_another_engine(request, head)):
-                raise _too_large(limit)
-        return message
-
-    request._receive = receive_within_limit  # on this very object, which keeps what it reads for the next handler
-    try:
-        yield
-    finally:
-        request._receive = receive
+def _is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith(_FORMS)
 
 
-async def _for_another_engine(request: Request, head: bytearray) -> bool:
-    named = _MODEL.search(head) if request.url.path.endswith(SPEECH) else None
-    return named is not None and await access.find(request, named[1].decode(errors="replace")) is None
+async def _is_for_another_engine(request: Request, head: bytearray) -> bool:
+    """Whether the start of a body names a model that is not ours, and to which our limit does not apply."""
+    with suppress(ValueError):  # a malformed start, or an invalid uid, names no model
+        uid = (await asyncio.to_thread(_complete_fields, request, bytes(head))).get("model")
+        return isinstance(uid, str) and await access.find(request, uid) is None
+    return False
 
 
-def _too_large(limit: int) -> Status:
-    return Status(413, f"The body is too large: the limit is {limit:,} bytes. Send less at a time.")
+def _complete_fields(request: Request, head: bytes) -> dict[str, Any]:
+    if not _is_form(request):
+        return parsed if isinstance(parsed := from_json(head, allow_partial=True), dict) else {}
+    fields: list[Any] = []
+    create_form_parser({"Content-Type": request.headers["content-type"].encode()}, fields.append, None).write(head)
+    return {field.field_name.decode(): (field.value or b"").decode(errors="replace") for field in fields}
 
 
 class _SpeechFields(BaseModel):
-    """Those that are the route's to read. Any other field is an option, which the model checks."""
+    """The fields that the route reads. Any other field is an option, which the model checks."""
 
     voice: str | None = None
     speed: float | None = None
@@ -137,12 +130,11 @@ class SpeechBody:
             del options["sample_rate"]
         elif container == "pcm" and options.get("sample_rate") in (None, ""):
             options["sample_rate"] = PCM_RATE
-        events = fields.stream_format == "sse"
         text, stream = body.text("input"), _streams(fields)
         if not stream and (length := size(text)) > MAX_WHOLE_BYTES:
             fix = "Ask for a stream, or send it in parts"
-            raise Status(413, f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {length:,}. {fix}.")
-        return cls(text, options, container, stream, events, bool(fields.timestamps))
+            raise TooLarge(f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {length:,}. {fix}.")
+        return cls(text, options, container, stream, fields.stream_format == "sse", bool(fields.timestamps))
 
 
 def _streams(fields: _SpeechFields) -> bool:
@@ -159,15 +151,15 @@ def _options(fields: _SpeechFields, values: Mapping[str, Any]) -> dict[str, Any]
     kwargs = fields.kwargs or {}
     options = json_object(kwargs, "The field 'kwargs'") if isinstance(kwargs, str) else dict(kwargs)
     options.pop("request_id", None)  # Xinference's own, which its route does not pass on either
-    beside = {name: value for name, value in values.items() if name not in (*_NOT_OPTIONS, *_SpeechFields.model_fields)}
-    if len(beside) + len(options) > MAX_FIELDS:
+    top_level = {key: value for key, value in values.items() if key not in (*_NOT_OPTIONS, *_SpeechFields.model_fields)}
+    if len(top_level) + len(options) > MAX_FIELDS:
         raise InvalidRequest(f"The body has more than {MAX_FIELDS} fields, and no model has that many options.")
-    for name in beside:
+    for name in top_level:
         if get_close_matches(name[:80], _REPLY_FIELDS, cutoff=0.8):  # the model could not suggest these
             raise unknown("field", name, _REPLY_FIELDS)
     # Clients fill in an empty voice and a speed of 1.0, which must not count as options that the caller gave.
-    beside |= {"voice": (fields.voice or "").strip(), "speed": None if fields.speed == 1.0 else fields.speed}
-    for name, value in beside.items():
+    top_level |= {"voice": (fields.voice or "").strip(), "speed": None if fields.speed == 1.0 else fields.speed}
+    for name, value in top_level.items():
         if value not in (None, ""):
             if options.get(name) is not None:
                 raise InvalidRequest(f"{name} is given both as a field and inside kwargs. Leave one of them out.")

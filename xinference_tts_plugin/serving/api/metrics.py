@@ -1,4 +1,4 @@
-"""What operators see of each order: Prometheus series and one log line, both made in the API process."""
+"""Prometheus series and one log line for each request."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import json
 import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field
 from typing import Any
 
 from aioprometheus import Counter, Gauge, Histogram
@@ -14,9 +13,8 @@ from fastapi import HTTPException
 from loguru import logger
 
 from ...utils.wire import opted_in
-from ..replica.messages import Piece
-from .access import Served
-from .errors import status_of
+from ..replica.messages import AudioChunk
+from .errors import api_error
 
 LOG_TEXT = "XINFERENCE_TTS_LOG_TEXT"
 
@@ -37,95 +35,74 @@ _retries = Counter(_PREFIX + "retries_total", "Further attempts at segments that
 _bad_segments = Counter(_PREFIX + "bad_segments_total", "Segments that were sent with a problem, by problem.")
 
 
-async def watched(model: Served, pieces: AsyncGenerator[Piece, None], *, route: str) -> AsyncGenerator[Piece, None]:
-    """One order's pieces, recorded however they end. Closing this closes them."""
-    record = _Record(model.uid, route)
-    _in_progress.inc(record.labels)
+async def measured(uid: str, chunks: AsyncGenerator[AudioChunk], *, route: str) -> AsyncGenerator[AudioChunk]:
+    """One request's chunks, recorded however they end. Closing this closes them."""
+    labels = {"model": uid}
+    started = time.monotonic()
+    segments: list[Mapping[str, Any]] = []
+    first_audio = seed = timings = error = None
+    _in_progress.inc(labels)
     try:
-        async with aclosing(pieces):
-            async for piece in pieces:
-                record.add(piece)
-                yield piece
-    except Exception as error:
-        record.error = error
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                if chunk.audio and first_audio is None:
+                    first_audio = time.monotonic() - started
+                    whole = chunk.last and seed is None
+                    _first_audio.observe(labels | {"reply": "whole" if whole else "streamed"}, first_audio)
+                if chunk.load:
+                    _queue_depth.observe(labels, chunk.load["queued"])
+                    _batch_size.observe(labels, chunk.load["batch"])
+                seed, timings = chunk.seed, chunk.timings
+                segments += chunk.segments
+                yield chunk
+    except Exception as failure:
+        error = failure
         raise
     finally:
-        _in_progress.dec(record.labels)
-        record.close()
-
-
-@dataclass
-class _Record:
-    model: str
-    route: str
-    started: float = field(default_factory=time.monotonic)
-    first_audio: float | None = None
-    seed: int | None = None
-    segments: list[Mapping[str, Any]] = field(default_factory=list)
-    timings: Mapping[str, Any] | None = None
-    error: Exception | None = None
-
-    @property
-    def labels(self) -> dict[str, str]:
-        return {"model": self.model}
-
-    @property
-    def outcome(self) -> str:
-        if self.timings is not None:
-            return "done"
-        if self.error is None:
-            return "cancelled"
-        status = (self.error if isinstance(self.error, HTTPException) else status_of(self.error)).status_code
-        return {429: "overloaded", 499: "cancelled"}.get(status, "refused" if status < 500 else "failed")
-
-    def add(self, piece: Piece) -> None:
-        if piece.audio and self.first_audio is None:
-            self.first_audio = time.monotonic() - self.started
-            whole = piece.last and self.seed is None
-            _first_audio.observe(self.labels | {"reply": "whole" if whole else "streamed"}, self.first_audio)
-        self.seed, self.timings = piece.seed, piece.timings
-        self.segments += piece.segments
-        if load := piece.load:
-            _queue_depth.observe(self.labels, load["queued"])
-            _batch_size.observe(self.labels, load["batch"])
-
-    def close(self) -> None:
-        timings, outcome = self.timings or {}, self.outcome
-        factor = timings["total"] / timings["audio"] if timings.get("audio") else None
-        retries = sum(segment["retries"] for segment in self.segments)
-        problems = [segment["problem"] for segment in self.segments if segment["problem"]]
-
-        _requests.inc(self.labels | {"route": self.route, "outcome": outcome})
-        if factor is not None:
-            _real_time_factor.observe(self.labels, factor)
-        _underruns.add(self.labels, timings.get("underruns", 0))
-        _retries.add(self.labels, retries)
-        for problem in problems:
-            _bad_segments.inc(self.labels | {"problem": problem})
-
+        _in_progress.dec(labels)
+        outcome = "done" if timings is not None else _outcome(error)
+        _requests.inc(labels | {"route": route, "outcome": outcome})
+        timings = timings or {}
+        problems = [segment["problem"] for segment in segments if segment["problem"]]
         fields = {
-            "model": self.model,
-            "route": self.route,
+            "model": uid,
+            "route": route,
             "outcome": outcome,
-            "error": self.error and type(self.error).__name__,  # its message may quote the caller
+            "error": error and type(error).__name__,  # its message may quote the caller
             **{f"{stage}_s": seconds for stage, seconds in timings.get("stages", {}).items()},
-            "first_audio_s": self.first_audio,
-            "total_s": time.monotonic() - self.started,
+            "first_audio_s": first_audio,
+            "total_s": time.monotonic() - started,
             "audio_s": timings.get("audio"),
-            "rtf": factor,
-            "segments": len(self.segments),
+            "rtf": timings["total"] / timings["audio"] if timings.get("audio") else None,
+            "segments": len(segments),
             "underruns": timings.get("underruns"),
-            "retries": retries,
+            "retries": sum(segment["retries"] for segment in segments),
             "problems": ",".join(problems) or None,
-            "seed": self.seed,
+            "seed": seed,
+            "text": " ".join(segment["source"].strip() for segment in segments) if opted_in(LOG_TEXT) else None,
         }
-        if opted_in(LOG_TEXT):
-            fields["text"] = " ".join(segment["source"].strip() for segment in self.segments)
-        line = " ".join(f"{name}={_shown(value)}" for name, value in fields.items() if value is not None)
-        logger.log("WARNING" if problems or outcome == "failed" else "INFO", "Speech {}", line)
+        _record(labels, fields, problems)
 
 
-def _shown(value: object) -> str:
+def _outcome(error: Exception | None) -> str:
+    if error is None:
+        return "cancelled"
+    status = (error if isinstance(error, HTTPException) else api_error(error)).status_code
+    return {429: "overloaded", 499: "cancelled"}.get(status, "refused" if status < 500 else "failed")
+
+
+def _record(labels: dict[str, str], fields: Mapping[str, Any], problems: list[str]) -> None:
+    if fields["rtf"] is not None:
+        _real_time_factor.observe(labels, fields["rtf"])
+    _underruns.add(labels, fields["underruns"] or 0)
+    _retries.add(labels, fields["retries"])
+    for problem in problems:
+        _bad_segments.inc(labels | {"problem": problem})
+    line = " ".join(f"{name}={_log_value(value)}" for name, value in fields.items() if value is not None)
+    logger.log("WARNING" if problems or fields["outcome"] == "failed" else "INFO", "Speech {}", line)
+
+
+def _log_value(value: object) -> str:
     """Anything but a plain word is quoted, with escapes for whatever could break the line or steer a terminal."""
     if isinstance(value, float):
         return f"{value:.3f}"

@@ -1,38 +1,37 @@
-"""Reaching a model while some of its replicas are down.
+"""Calling a model's replicas, some of which may be down.
 
-Xinference takes half a minute to notice a lost worker, and longer to restart a model's process. Meanwhile it goes on
-giving them their turn, and asks only the first replica what the model is.
+Xinference takes half a minute to notice a lost worker, and longer to restart a model's process. Meanwhile it keeps
+them in the rotation, and asks only the first replica to describe the model.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from xinference.api.model_request_logging import get_current_model_request_id
-from xinference.core.exceptions import ModelNotReadyError
-from xinference.core.rpc_context import correlate_model_ref
 from xoscar.errors import ActorNotExist, ServerClosed
 
-from ...errors import ModelLost
+from ...errors import ModelLost, SynthesisFailed
+from ..replica.messages import AudioChunk, ReplicaRequest
+from ..xinference import internals
 
 T = TypeVar("T")
 
-PATIENCE = 1.0  # seconds for a worker to say where its replica is, before the others are asked
+LOOKUP_TIMEOUT = 1.0  # seconds for a worker to say where its replica is, before the others are asked
 PROBE_EVERY, PROBE_WITHIN = 10.0, 30.0  # seconds; a machine that loses its power closes no connection
 
-Description = Mapping[str, Any]
+_described: dict[str, Mapping[str, Any]] = {}  # the latest description of each model, by uid
+_releases: set[asyncio.Task[None]] = set()  # the event loop does not keep its tasks alive
 
-_described: dict[str, Description] = {}  # by uid, as last heard
 
-
-async def describe(supervisor: Any, uid: str) -> Description | None:
+async def describe(supervisor: Any, uid: str) -> Mapping[str, Any] | None:
     """None for a model that is not running, or is still being launched."""
     asking = asyncio.ensure_future(supervisor.describe_model(uid))
     try:
-        _described[uid] = await asyncio.wait_for(asyncio.shield(asking), PATIENCE)
-    except ModelNotReadyError:
+        _described[uid] = await asyncio.wait_for(asyncio.shield(asking), LOOKUP_TIMEOUT)
+    except internals.ModelNotReadyError:
         _described.pop(uid, None)
     except Exception:
         if not await supervisor.get_instance_info(None, uid):
@@ -45,48 +44,86 @@ async def describe(supervisor: Any, uid: str) -> Description | None:
 
 
 async def next_replica(supervisor: Any, uid: str, count: int) -> Any:
-    """The actor whose turn it is or, if that one is down or slow to find, the first of the `count` that is up."""
+    """The next in the rotation. If it is down or slow to find, the first of all `count` replicas that answers."""
     asked = [asyncio.ensure_future(supervisor.get_model(uid))]
     try:
-        done, _ = await asyncio.wait(asked, timeout=PATIENCE)
+        done, _ = await asyncio.wait(asked, timeout=LOOKUP_TIMEOUT)
         if not done or asked[0].exception():
             asked += [asyncio.ensure_future(supervisor.get_model(uid)) for _ in range(count)]
         for answer in asyncio.as_completed(asked):
             try:
-                return correlate_model_ref(await answer, get_current_model_request_id())
+                return internals.correlate_model_ref(await answer, internals.get_current_model_request_id())
             except Exception as error:
                 cause = str(error) or type(error).__name__
-        raise ModelNotReadyError(f"No replica of {uid!r} can speak now. Try again shortly. The cause: {cause}")
+        message = f"No replica of {uid!r} can speak now. Try again shortly. The cause: {cause}"
+        raise internals.ModelNotReadyError(message)
     finally:
         for asking in asked:
             _abandon(asking)
 
 
-async def outcome(replica: Any, call: asyncio.Future[T]) -> T:
-    """Wait for a call for as long as its replica lives. Cancelling this leaves the call running."""
+async def chunks(replica: Any, request: ReplicaRequest) -> AsyncGenerator[AudioChunk]:
+    """A request's reply up to its last chunk. Cancelling or closing this stops the replica's work.
+
+    It goes through the actor's own `speech`, so Xinference's request limits, metrics and out-of-memory handling apply.
+    """
+    speech = replica.speech(input="", voice="", stream=request.live, tts_request=request)
+    if not request.live:
+        yield AudioChunk.unpack(await call(replica, speech))
+        return
+    opening = asyncio.ensure_future(speech)  # never cancelled, or a stream that had just opened would leak its slot
+    lost = False
     try:
-        while not (await asyncio.wait([call], timeout=PROBE_EVERY))[0]:
-            probe = asyncio.ensure_future(replica.get_pid())
-            try:
-                if not (await asyncio.wait([call, probe], timeout=PROBE_WITHIN, return_when="FIRST_COMPLETED"))[0]:
-                    raise ModelLost(f"The model's process has not answered for {PROBE_WITHIN:.0f} s. Try again.")
-            finally:
-                _abandon(probe)
-        return call.result()
-    except (ServerClosed, ActorNotExist, ConnectionError) as error:
-        raise ModelLost("The model's process ended before it had answered. Try again.") from error
+        stream = await _wait_while_alive(replica, opening)
+        while (packed := await call(replica, anext(stream, None))) is not None:
+            chunk = AudioChunk.unpack(packed)
+            yield chunk
+            if chunk.last:
+                return
+        raise SynthesisFailed("The model stopped before the end of the speech.")
+    except ModelLost:
+        lost = True
+        raise
+    finally:
+        release = asyncio.create_task(_release(replica, request, opening))
+        _releases.add(release)
+        release.add_done_callback(_releases.discard)
+        if not lost:
+            with suppress(ModelLost):
+                await _wait_while_alive(replica, release)
 
 
-async def answer(replica: Any, call: Awaitable[T]) -> T:
-    """The same, but a cancellation goes on to the replica."""
-    task = asyncio.ensure_future(call)
+async def call(replica: Any, method: Awaitable[T]) -> T:
+    """Await a replica's method, or raise `ModelLost`. A cancellation goes on to the replica."""
+    task = asyncio.ensure_future(method)
     try:
-        return await outcome(replica, task)
+        return await _wait_while_alive(replica, task)
     finally:
         _abandon(task)
 
 
-def _abandon(call: asyncio.Future[Any]) -> None:
-    """Cancel without waiting, since an actor call may swallow a cancellation. Its error concerns nobody now."""
-    call.cancel()
-    call.add_done_callback(lambda done: done.cancelled() or done.exception())
+async def _wait_while_alive(replica: Any, task: asyncio.Future[T]) -> T:
+    """Cancelling this leaves the task running."""
+    try:
+        while not (await asyncio.wait([task], timeout=PROBE_EVERY))[0]:
+            probe = asyncio.ensure_future(replica.get_pid())
+            try:
+                if not (await asyncio.wait([task, probe], timeout=PROBE_WITHIN, return_when="FIRST_COMPLETED"))[0]:
+                    raise ModelLost(f"The model's process has not answered for {PROBE_WITHIN:.0f} s. Try again.")
+            finally:
+                _abandon(probe)
+        return task.result()
+    except (ServerClosed, ActorNotExist, ConnectionError) as error:
+        raise ModelLost("The model's process ended before it had answered. Try again.") from error
+
+
+async def _release(replica: Any, request: ReplicaRequest, opening: Awaitable[Any]) -> None:
+    with suppress(Exception):  # a refused request holds nothing, and nor does a process that has died
+        stream = await opening
+        await asyncio.gather(replica.cancel_stream(request.id), internals.close_stream(replica, stream))
+
+
+def _abandon(task: asyncio.Future[Any]) -> None:
+    """Cancel without waiting, since an actor call may swallow a cancellation, and discard any error."""
+    task.cancel()
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -1,26 +1,40 @@
-"""Enters our routes in Xinference's API process."""
-
-from __future__ import annotations
+"""The table of our routes, and adding them to Xinference's API process."""
 
 from collections.abc import Callable
 from typing import Any
 
 from fastapi import Request, Response, Security
+from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
+from starlette.datastructures import Headers
+from starlette.routing import Match
+from starlette.types import Scope
 
-from ...utils.wire import MODELS, SOCKET, TRANSCRIPT, VOICES
-from ..xinference.hook import shielded
-from . import access, models, public_names, voices
-from . import speech as speaking
-from . import websocket as conversation
+from ...utils.wire import MODELS, SOCKET, SPEECH, TRANSCRIPT, VOICES, opted_in
+from ...voices import Directory
+from ..xinference import internals
+from . import access, speech, voices, websocket
 from .access import READ, WRITE
 from .body import Body
-from .errors import Status, as_statuses, error_response
+from .errors import ApiError, as_api_errors, error_response
 from .streaming import AbortBrokenResponses
 
+PUBLIC_VOICE_NAMES = "XINFERENCE_TTS_PUBLIC_VOICE_NAMES"  # for Open WebUI, which lists voices without its key
+
+
+async def list_audio_models(request: Request) -> Response:
+    running = await access.running(request)
+    return JSONResponse({"models": [{"id": uid, "name": name} for uid, name in running.items()]})
+
+
+async def describe_audio_model(request: Request, uid: str) -> Response:
+    model = await access.require(request, uid)
+    return JSONResponse((await model.details((), Directory())).info)
+
+
 ROUTES: tuple[tuple[str, str, str, Callable[..., Any]], ...] = (
-    ("GET", MODELS, READ, models.list_audio_models),
-    ("GET", MODELS + "/{uid}", READ, models.describe_audio_model),
+    ("GET", MODELS, READ, list_audio_models),
+    ("GET", MODELS + "/{uid}", READ, describe_audio_model),
     ("GET", VOICES, READ, voices.list_voices),
     ("POST", VOICES, WRITE, voices.add_voice),
     ("POST", TRANSCRIPT, READ, voices.transcribe_voice),
@@ -32,35 +46,39 @@ ROUTES: tuple[tuple[str, str, str, Callable[..., Any]], ...] = (
 
 
 def attach(routers: Any) -> None:
-    """Extend `xinference.api.routers`, which the server calls once its middleware is in place."""
-    register_theirs = routers.register_all_routes
-
-    def register_all_routes(api: Any) -> None:
-        shielded(lambda: register(api))
-        register_theirs(api)
-
-    routers.register_all_routes = register_all_routes
+    internals.patch_routers(routers, register)
 
 
-def register(api: Any) -> None:
-    _take_over_speech(api)
-    api._app.add_api_websocket_route(SOCKET, conversation.converse)  # which guards itself
-    public_names.register(api)
-    api._app.add_exception_handler(Status, error_response)
+def register(api: internals.Api) -> None:
+    api.app.add_exception_handler(ApiError, error_response)
+    api.app.add_api_websocket_route(SOCKET, websocket.serve_socket)  # which authenticates its callers itself
+    if api.has_auth and opted_in(PUBLIC_VOICE_NAMES):  # before the guarded route of the same path
+        names = as_api_errors()(voices.list_voice_names)
+        api.router.add_api_route(VOICES, names, route_class_override=_Keyless, include_in_schema=False)
     for method, path, scope, endpoint in ROUTES:
-        guards = [Security(api._auth_service, scopes=[scope])] if api.is_authenticated() else []
-        api._router.add_api_route(path, endpoint, methods=[method], dependencies=guards)
+        guards = [Security(api.authenticate, scopes=[scope])] if api.has_auth else []
+        api.router.add_api_route(path, as_api_errors()(endpoint), methods=[method], dependencies=guards)
+    # Last, because other models' requests pass through these, and an error above must leave them alone.
+    api.app.add_middleware(AbortBrokenResponses)
+    api.replace_speech_endpoint(_dispatching)
 
 
-def _take_over_speech(api: Any) -> None:
-    """Xinference goes on to make its route from `api.create_speech`, so ours gets its scopes and its request log."""
-    theirs = APIRoute("/v1/audio/speech", api.create_speech, methods=["POST"]).get_route_handler()
+def _dispatching(their_endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    theirs = APIRoute(SPEECH, their_endpoint, methods=["POST"]).get_route_handler()
 
     async def create_speech(request: Request) -> Response:
-        async with as_statuses():
+        async with as_api_errors():
             body = await Body.read(request)
             model = await access.find(request, body.text("model"))
-        return await (theirs(request) if model is None else speaking.respond(request, model, body))
+        return await (theirs(request) if model is None else speech.respond(request, model, body))
 
-    api._app.add_middleware(AbortBrokenResponses)
-    api.create_speech = create_speech
+    return create_speech
+
+
+class _Keyless(APIRoute):
+    """Leaves a request that has a key, good or bad, or that asks about a model, to the guarded route."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        if scope["type"] != "http" or scope["query_string"] or "authorization" in Headers(scope=scope):
+            return Match.NONE, {}
+        return super().matches(scope)

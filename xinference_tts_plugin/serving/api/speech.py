@@ -1,10 +1,10 @@
-"""`POST /v1/audio/speech` for our models: from the body to an order, and from its pieces to the response."""
+"""`POST /v1/audio/speech` for our models: from the body to a replica, and from its chunks to the response."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from fastapi import Request, Response
@@ -13,88 +13,87 @@ from ...audio import FORMATS
 from ...errors import InvalidRequest, ModelLost
 from ...text.segments import voice_names
 from ...utils.wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
-from ...voices import Directory, Library
-from ..replica.messages import Order, Piece
-from . import payloads, transport
-from .access import Served
+from ...voices import Library
+from ..replica.messages import AudioChunk, ReplicaRequest
+from . import replicas, speech_json
+from .access import RunningModel
 from .body import Body, SpeechBody
-from .errors import as_statuses, recorded
-from .metrics import watched
-from .streaming import LiveResponse, while_connected
+from .errors import as_api_errors, report
+from .metrics import measured
+from .streaming import AudioStreamResponse, while_connected
 
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy would hold the audio back
 
+Chunks = AsyncGenerator[AudioChunk]
 
-async def respond(request: Request, model: Served, body: Body) -> Response:
-    async with as_statuses(model):
+
+async def respond(request: Request, model: RunningModel, body: Body) -> Response:
+    async with as_api_errors(model):
         asked = await SpeechBody.parse(body)
-        order = await order_for(model, asked)
+        prepared = await prepare(model, asked)
         # The status waits for the first audio, because no later error can change it.
-        _, first, pieces = await while_connected(request.receive, begin(model, order, route="http"))
+        _, first, rest = await while_connected(request.receive, begin(model, prepared, route="http"))
     headers, media_type = _headers(first, asked), _media_type(first, asked)
     if asked.stream:
-        return LiveResponse(_content(first, asked), _rest(model, pieces, asked), pieces, headers, media_type)
-    await pieces.aclose()
+        return AudioStreamResponse(_stream(model, first, rest, asked), rest, headers=headers, media_type=media_type)
+    await rest.aclose()
     return Response(await asyncio.to_thread(_content, first, asked), headers=headers, media_type=media_type)
 
 
-async def order_for(model: Served, asked: SpeechBody) -> Order:
+async def prepare(model: RunningModel, asked: SpeechBody) -> ReplicaRequest:
     """Look up the voices that a request names, here where the library is."""
     for name, value in asked.options.items():
-        if _is_nested(value):  # none of the models' options is, and deep nesting cannot be sent to a replica
+        if _is_nested(value):  # no option is nested, and deep nesting cannot be pickled for a replica
             raise InvalidRequest(f"Invalid {name[:80]!r}: it holds a list or an object inside another.")
     if not isinstance(asked.options.get("voice"), str | None):
         raise InvalidRequest("The voice must be a name, as text.")
     voice = (asked.options.get("voice") or "").strip() or "default"
-
-    def look_up() -> Directory:
-        return Library().directory([voice, *voice_names(asked.text)], model.name)
-
-    options = {**asked.options, "voice": voice}
-    return Order(asked.text, options, await asyncio.to_thread(look_up), asked.container, live=asked.stream)
+    directory = await asyncio.to_thread(lambda: Library().directory([voice, *voice_names(asked.text)], model.name))
+    return ReplicaRequest(asked.text, {**asked.options, "voice": voice}, directory, asked.container, asked.stream)
 
 
-async def begin(model: Served, order: Order, *, route: str) -> tuple[Any, Piece, AsyncGenerator[Piece, None]]:
-    """The replica that took an order, its first piece and the rest. Until that piece, another can stand in, once."""
+async def begin(model: RunningModel, request: ReplicaRequest, *, route: str) -> tuple[Any, AudioChunk, Chunks]:
+    """Returns the replica, its first chunk and the rest. A replica lost before that chunk is replaced, once."""
 
-    async def on(replica: Any) -> tuple[Any, Piece, AsyncGenerator[Piece, None]]:
-        pieces = watched(model, transport.pieces(replica, order), route=route)
-        return replica, await anext(pieces), pieces
+    async def start_on(replica: Any) -> tuple[Any, AudioChunk, Chunks]:
+        chunks = measured(model.uid, replicas.chunks(replica, request), route=route)
+        return replica, await anext(chunks), chunks
 
     chosen = await model.replica()
     try:
-        return await on(chosen)
+        return await start_on(chosen)
     except ModelLost:
-        for _ in range(2 * (model.replicas - 1)):  # other callers take turns too
+        for _ in range(2 * (model.replicas - 1)):  # other callers advance the rotation too
             if (other := await model.replica()).uid != chosen.uid:
-                return await on(other)
+                return await start_on(other)
         raise
 
 
 def _is_nested(value: object) -> bool:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(isinstance(part, dict | list) for part in parts)
+    parts = [*value.values()] if isinstance(value, dict) else value
+    return isinstance(parts, list) and any(isinstance(part, dict | list) for part in parts)
 
 
-async def _rest(model: Served, pieces: AsyncIterator[Piece], asked: SpeechBody) -> AsyncGenerator[bytes, None]:
+async def _stream(model: RunningModel, first: AudioChunk, chunks: Chunks, asked: SpeechBody) -> AsyncGenerator[bytes]:
+    yield _content(first, asked)
     try:
-        async for piece in pieces:
-            if content := _content(piece, asked):
+        async for chunk in chunks:
+            if content := _content(chunk, asked):
                 yield content
     except Exception as error:
-        status = await recorded(error, model)
+        status = await report(error, model)
         if asked.events:
-            yield payloads.error_event(status.detail)
+            yield speech_json.error_event(status.detail)
         raise  # which breaks the connection, for the clients that skip events they do not know
 
 
-def _content(piece: Piece, asked: SpeechBody) -> bytes:
+def _content(chunk: AudioChunk, asked: SpeechBody) -> bytes:
     if asked.events:
-        return payloads.events(piece, timestamps=asked.timestamps)
-    return payloads.document(piece, asked.container) if asked.timestamps else piece.audio
+        return speech_json.events(chunk, timestamps=asked.timestamps)
+    return speech_json.with_timestamps(chunk, asked.container) if asked.timestamps else chunk.audio
 
 
-def _media_type(first: Piece, asked: SpeechBody) -> str:
+def _media_type(first: AudioChunk, asked: SpeechBody) -> str:
     if asked.events:
         return "text/event-stream"
     if asked.timestamps:
@@ -103,14 +102,10 @@ def _media_type(first: Piece, asked: SpeechBody) -> str:
     return FORMATS[asked.container].content_type + (f";rate={first.sample_rate};channels=1" if unusual else "")
 
 
-def _headers(first: Piece, asked: SpeechBody) -> dict[str, str]:
+def _headers(first: AudioChunk, asked: SpeechBody) -> dict[str, str]:
     headers = {SEED_HEADER: str(first.seed), SAMPLE_RATE_HEADER: str(first.sample_rate)}
     if asked.stream:
         return headers | _UNBUFFERED
-    problems = _problems(first.segments)
-    return headers | ({PROBLEMS_HEADER: problems} if problems else {})
-
-
-def _problems(segments: Iterable[Mapping[str, Any]]) -> str | None:
-    counts = Counter(segment["problem"] for segment in segments if segment["problem"])
-    return ", ".join(f"{kind}={counts[kind]}" for kind in PROBLEMS) if counts else None
+    if counts := Counter(segment["problem"] for segment in first.segments if segment["problem"]):
+        headers[PROBLEMS_HEADER] = ", ".join(f"{kind}={counts[kind]}" for kind in PROBLEMS)
+    return headers

@@ -1,11 +1,11 @@
-"""Responses that notice a caller who has gone, and that cannot pass a failure off as their end."""
+"""Streamed responses that stop when the caller disconnects, and that never look complete after an error."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
@@ -21,11 +21,11 @@ _BROKEN = "xinference_tts_plugin.broken"
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
     """Cancel `work` and raise `ClientDisconnect` if the caller hangs up first. The body must have been read."""
 
-    async def hang_up() -> None:
+    async def disconnect() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
 
-    working, listening = asyncio.ensure_future(work), asyncio.create_task(hang_up())
+    working, listening = asyncio.ensure_future(work), asyncio.create_task(disconnect())
     try:
         await asyncio.wait([working, listening], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -37,24 +37,12 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
     return working.result()
 
 
-class LiveResponse(StreamingResponse):
-    """Sends `first` and then the `rest`, and closes that and its `source` however the response ends."""
+class AudioStreamResponse(StreamingResponse):
+    """Closes its `body` and that one's `source` however the response ends, even before the body has started."""
 
-    def __init__(
-        self,
-        first: bytes,
-        rest: AsyncGenerator[bytes, None],
-        source: AsyncGenerator[object, None],
-        headers: Mapping[str, str],
-        media_type: str,
-    ) -> None:
-        async def body() -> AsyncIterator[bytes]:
-            yield first
-            async for data in rest:
-                yield data
-
-        super().__init__(body(), headers=headers, media_type=media_type)
-        self._rest, self._source = rest, source
+    def __init__(self, body: AsyncGenerator[bytes], source: AsyncGenerator[object], **options: Any) -> None:
+        super().__init__(body, **options)
+        self._body, self._source = body, source
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_or_give_up(message: Message) -> None:
@@ -65,7 +53,7 @@ class LiveResponse(StreamingResponse):
                 scope[_BROKEN] = True
                 raise ClientDisconnect from None
 
-        async with aclosing(self._source), aclosing(self._rest):
+        async with aclosing(self._source), aclosing(self._body):
             try:
                 with suppress(ClientDisconnect):
                     await while_connected(receive, self.stream_response(send_or_give_up))
@@ -75,7 +63,7 @@ class LiveResponse(StreamingResponse):
 
 
 class AbortBrokenResponses:
-    """Xinference's middleware ends a body properly even after an error. This goes outside it and holds that back.
+    """Xinference's middleware ends a body properly even after an error. This wraps it and withholds that end.
 
     The server then drops the connection, which every HTTP client reports.
     """

@@ -10,7 +10,7 @@ from ...voices import Directory, Library, Listing, Voice
 from ...voices.aliases import Aliases, follow
 from ...voices.names import DEFAULT, fold
 from ...voices.voice import Details
-from .access import Served
+from .access import RunningModel
 
 Entry = dict[str, Any]
 
@@ -26,30 +26,30 @@ def listed(voice: Listing) -> Entry:
 
 def whole_library() -> list[Entry]:
     """With the aliases that hold on every model, and the voices that cannot be read."""
-    voices, ends = _read("")
-    aliases = [entry(name, "alias", voices.get(fold(end)), target=end) for name, end in ends.items()]
-    hidden = {*map(fold, ends)}
+    voices, targets = _read("")
+    aliases = [entry(name, "alias", voices.get(fold(target)), target=target) for name, target in targets.items()]
+    hidden = {*map(fold, targets)}
     return [listed(voice) for key, voice in voices.items() if key not in hidden] + aliases
 
 
-async def for_model(model: Served) -> list[Entry]:
-    """The replica says which names it can speak, by the rules that it speaks by."""
-    voices, ends = await asyncio.to_thread(_read, model.name)
+async def for_model(model: RunningModel) -> list[Entry]:
+    """The replica resolves the names, with the same code as for a speech request."""
+    voices, targets = await asyncio.to_thread(_read, model.name)
     readable = {key: voice for key, voice in voices.items() if voice.problem is None}
     directory = Directory(
-        aliases={fold(name): end for name, end in ends.items()},
+        aliases={fold(name): target for name, target in targets.items()},
         voices={key: Voice(voice.name, b"", **_fields(voice)) for key, voice in readable.items()},
     )
-    answer = await model.inquire((*(voice.name for voice in readable.values()), *ends), directory)
+    details = await model.details((*(voice.name for voice in readable.values()), *targets), directory)
 
-    menu = {DEFAULT: entry(DEFAULT, "alias", None)}
-    for name, role in answer.roles.items():
-        voice = None if role.preset else voices[fold(role.name)]
+    entries = {DEFAULT: entry(DEFAULT, "alias", None)}
+    for name, (target, is_preset) in details.voices.items():
+        voice = None if is_preset else voices[fold(target)]
         if (key := fold(name)) == DEFAULT or key in directory.aliases:
-            menu[key] = entry(DEFAULT if key == DEFAULT else name, "alias", voice, target=role.name)
+            entries[key] = entry(DEFAULT if key == DEFAULT else name, "alias", voice, target=target)
         else:
-            menu[key] = entry(role.name, "preset", None) if voice is None else listed(voice)
-    return [*menu.values()]
+            entries[key] = entry(target, "preset", None) if voice is None else listed(voice)
+    return [*entries.values()]
 
 
 def _read(model: str) -> tuple[dict[str, Listing], dict[str, str]]:
@@ -58,8 +58,8 @@ def _read(model: str) -> tuple[dict[str, Listing], dict[str, str]]:
     aliases = library.aliases()
     pointers = Aliases(aliases).targets(model)
     spellings = {fold(alias.name): alias.name for alias in aliases}
-    ends = {spellings[key]: follow(key, pointers) for key in pointers}
-    return {fold(voice.name): voice for voice in library.list()}, ends
+    targets = {spellings[key]: follow(key, pointers) for key in pointers}
+    return {fold(voice.name): voice for voice in library.list()}, targets
 
 
 def _fields(details: Details | None) -> dict[str, Any]:

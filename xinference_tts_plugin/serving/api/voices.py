@@ -1,7 +1,5 @@
 """`/v1/audio/voices`: the library, which lies on the disk of the API process."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 from collections.abc import Callable, Mapping
@@ -18,10 +16,9 @@ from ...voices import Library, UnknownVoice, Voice
 from ...voices.builtin import BUILT_IN, built_in_voice
 from ...voices.transcribe import transcribe
 from ...voices.voice import MAX_SECONDS
-from . import access
-from . import voice_list as menu
+from . import access, voice_list
 from .body import Body
-from .errors import NotFound, as_statuses
+from .errors import ApiError
 from .streaming import while_connected
 
 T = TypeVar("T")
@@ -37,7 +34,7 @@ _MEDIA_TYPES = {
     rb"\x1a\x45\xdf\xa3": "audio/webm",
 }
 
-# Clips wait their turn here, and not in the threads that every other route needs.
+# One thread, so that waiting clips do not fill the pool that every other route needs.
 _whisper = ThreadPoolExecutor(1, "whisper")
 
 
@@ -55,68 +52,66 @@ class _NewVoice(BaseModel):
 
 
 async def list_voices(request: Request, model: str | None = None) -> Response:
-    async with as_statuses():
-        if model is not None:
-            return JSONResponse({"voices": await menu.for_model(await access.require(request, model))})
-        await access.require_any(request)
-        return JSONResponse({"voices": await asyncio.to_thread(menu.whole_library)})
+    if model is not None:
+        return JSONResponse({"voices": await voice_list.for_model(await access.require(request, model))})
+    await access.require_any(request)
+    return JSONResponse({"voices": await asyncio.to_thread(voice_list.whole_library)})
+
+
+async def list_voice_names() -> Response:
+    voices = await asyncio.to_thread(voice_list.whole_library)
+    return JSONResponse({"voices": [{"id": v["id"], "name": v["name"]} for v in voices if not v["problem"]]})
 
 
 async def add_voice(request: Request) -> Response:
-    async with as_statuses():
-        body = await Body.read(request)
-        values = await body.values()
-        given = {key: value for key, value in values.items() if value != ""}  # as forms send an empty field
-        new = validated(_NewVoice, given | {"name": body.text("name"), "recording": _recording(values)})
-        voice = Voice(**new.model_dump(exclude={"replace"}))
-        return JSONResponse(_described(await asyncio.to_thread(Library().add, voice, new.replace), "saved"), 201)
+    body = await Body.read(request)
+    values = await body.values()
+    given = {key: value for key, value in values.items() if value != ""}  # as forms send an empty field
+    new = validated(_NewVoice, given | {"name": body.text("name"), "recording": _recording(values)})
+    voice = Voice(**new.model_dump(exclude={"replace"}))
+    return JSONResponse(_described(await asyncio.to_thread(Library().add, voice, new.replace), "saved"), 201)
 
 
 async def describe_voice(request: Request, name: str) -> Response:
-    async with as_statuses():
-        await access.require_any(request)
-        voice = await _with_voice(name, Library.get)
-        built_in = voice.name in BUILT_IN and voice is built_in_voice(voice.name)
-        return JSONResponse(_described(voice, "built-in" if built_in else "saved"))
+    await access.require_any(request)
+    voice = await _with_voice(name, Library.get)
+    built_in = voice.name in BUILT_IN and voice is built_in_voice(voice.name)
+    return JSONResponse(_described(voice, "built-in" if built_in else "saved"))
 
 
 async def get_voice_recording(request: Request, name: str) -> Response:
-    async with as_statuses():
-        await access.require_any(request)
-        recording = (await _with_voice(name, Library.get)).recording
+    await access.require_any(request)
+    recording = (await _with_voice(name, Library.get)).recording
     matching = (kind for start, kind in _MEDIA_TYPES.items() if re.match(start, recording, re.DOTALL))
     headers = {"X-Content-Type-Options": "nosniff"}
     return Response(recording, headers=headers, media_type=next(matching, "application/octet-stream"))
 
 
 async def rename_voice(request: Request, name: str) -> Response:
-    async with as_statuses():
-        new_name = (await Body.read(request)).text("name")
-        await _with_voice(name, Library.rename, new_name)
+    new_name = (await Body.read(request)).text("name")
+    await _with_voice(name, Library.rename, new_name)
     return Response(status_code=204)
 
 
 async def delete_voice(name: str) -> Response:
-    async with as_statuses():
-        await _with_voice(name, Library.remove)
+    await _with_voice(name, Library.remove)
     return Response(status_code=204)
 
 
 async def transcribe_voice(request: Request) -> Response:
-    async with as_statuses():
-        await access.require_any(request)
-        recording = _recording(await (await Body.read(request)).values())
-        await asyncio.to_thread(decode_clip, recording, MAX_SECONDS)  # a bad clip need not wait to be refused
-        words = asyncio.wrap_future(_whisper.submit(transcribe, recording))
-        return JSONResponse({"transcript": await while_connected(request.receive, words)})
+    await access.require_any(request)
+    recording = _recording(await (await Body.read(request)).values())
+    await asyncio.to_thread(decode_clip, recording, MAX_SECONDS)  # a bad clip need not wait to be refused
+    words = asyncio.wrap_future(_whisper.submit(transcribe, recording))
+    return JSONResponse({"transcript": await while_connected(request.receive, words)})
 
 
 async def _with_voice(name: str, method: Callable[..., T], *arguments: str) -> T:
-    """Call a method of the library off the event loop, and tell an unknown voice from its other refusals."""
+    """Call a method of the library off the event loop, and answer 404 for an unknown voice."""
     try:
         return await asyncio.to_thread(method, Library(), name, *arguments)
     except UnknownVoice as error:
-        raise NotFound(str(error)) from None
+        raise ApiError(404, str(error)) from None
 
 
 def _recording(values: Mapping[str, Any]) -> bytes:
@@ -125,5 +120,5 @@ def _recording(values: Mapping[str, Any]) -> bytes:
     return recording
 
 
-def _described(voice: Voice, kind: str) -> menu.Entry:
-    return menu.entry(voice.name, kind, voice, digest=voice.digest)
+def _described(voice: Voice, kind: str) -> voice_list.Entry:
+    return voice_list.entry(voice.name, kind, voice, digest=voice.digest)

@@ -16,12 +16,11 @@ from starlette.exceptions import HTTPException
 from ...errors import InvalidRequest, Overloaded, unknown
 from ...text.segments import FLUSH
 from ...utils.wire import PCM_RATE, absent
-from ..replica.messages import Order
-from . import access, transport
-from . import speech as speaking
-from .access import Served
+from ..replica.messages import ReplicaRequest
+from . import access, replicas, speech
+from .access import RunningModel
 from .body import SpeechBody, json_object
-from .errors import as_statuses
+from .errors import as_api_errors
 from .turns import Turn
 
 MAX_MESSAGE = 8 * 2**20  # characters, which leaves room for a recording
@@ -32,29 +31,29 @@ _FIELDS = {"settings": None, "text": {"text"}, "flush": set(), "end": set(), "in
 _REFUSED = 1008  # the close code for a breach of policy
 
 
-async def converse(socket: WebSocket) -> None:
+async def serve_socket(socket: WebSocket) -> None:
     # A refusal comes as an event, since a browser cannot read the status of a handshake.
     offered = socket.scope.get("subprotocols", ())
     await socket.accept(access.SUBPROTOCOL if access.SUBPROTOCOL in offered else None)
-    await Conversation(socket).run()
+    await Session(socket).run()
 
 
-class Conversation:
-    """Messages are handled in order. Each turn is a task, and they take the floor one after another."""
+class Session:
+    """Messages are handled in order. Each turn is a task, and they speak one after another."""
 
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
         self._seed = secrets.randbits(31)  # for every turn, unless the caller chooses one
         self._options: dict[str, Any] = {}
-        self._settings: Order | None = None
+        self._settings: ReplicaRequest | None = None
         self._count = 0
         self._open: Turn | None = None
         self._turns: dict[Turn, asyncio.Task[None]] = {}
-        self._floor = asyncio.Lock()
+        self._speaking = asyncio.Lock()
 
     async def run(self) -> None:
         try:
-            async with as_statuses():
+            async with as_api_errors():
                 model = await access.admit(self._socket)
         except HTTPException as refusal:
             await self._send(_error(refusal))
@@ -64,14 +63,14 @@ class Conversation:
         try:
             while (frame := await self._socket.receive())["type"] != "websocket.disconnect":
                 try:
-                    async with as_statuses(model):
+                    async with as_api_errors(model):
                         await self._handle(model, *_parse(frame.get("text")))
                 except HTTPException as error:
                     await self._send(_error(error))
         finally:
             await self._stop()
 
-    async def _handle(self, model: Served, kind: str, fields: dict[str, Any]) -> None:
+    async def _handle(self, model: RunningModel, kind: str, fields: dict[str, Any]) -> None:
         match kind:
             case "settings":
                 await self._configure(await access.admit(self._socket), fields)
@@ -88,42 +87,43 @@ class Conversation:
             case "interrupt":
                 await self._send({"type": "interrupted", "turns": await self._stop()})
 
-    async def _configure(self, model: Served, changes: Mapping[str, Any]) -> None:
+    async def _configure(self, model: RunningModel, changes: Mapping[str, Any]) -> None:
         """Settings that the model refuses change nothing."""
         options = {name: value for name, value in (self._options | _decoded(changes)).items() if not absent(value)}
-        settings = await self._order(model, options)
-        await transport.check(await model.replica(), settings)
+        settings = await self._prepare(model, options)
+        replica = await model.replica()
+        await replicas.call(replica, replica.check_request(settings))
         self._options, self._settings = options, settings
         await self._send({"type": "settings", **{key: settings.options[key] for key in ("sample_rate", "seed")}})
 
-    async def _order(self, model: Served, options: Mapping[str, Any]) -> Order:
+    async def _prepare(self, model: RunningModel, options: Mapping[str, Any]) -> ReplicaRequest:
         """The voice is looked up here and kept, so that a change to the library does not change who speaks."""
         seed = self._seed if options.get("seed", -1) == -1 else options["seed"]
         filled = {"sample_rate": PCM_RATE, **options, "seed": seed}
-        return await speaking.order_for(model, SpeechBody(text="", options=filled, container="pcm", stream=True))
+        return await speech.prepare(model, SpeechBody(text="", options=filled, container="pcm", stream=True))
 
-    async def _write(self, model: Served, piece: str) -> None:
+    async def _write(self, model: RunningModel, text: str) -> None:
         if self._open is not None and self._open not in self._turns:
             return  # the rest of a turn that has failed
-        if (self._open.size if self._open else 0) + len(piece) > MAX_WAITING:
+        if (self._open.size if self._open else 0) + len(text) > MAX_WAITING:
             raise HTTPException(413, f"A turn has at most {MAX_WAITING:,} characters. Send this text in more turns.")
-        if sum(turn.size for turn in self._turns) + len(piece) > MAX_WAITING:
+        if sum(turn.size for turn in self._turns) + len(text) > MAX_WAITING:
             raise Overloaded(f"At most {MAX_WAITING:,} characters may wait. Send this text again after a turn is done.")
-        (self._open or await self._begin(model)).write(piece)
+        (self._open or await self._begin(model)).write(text)
 
-    async def _begin(self, model: Served) -> Turn:
+    async def _begin(self, model: RunningModel) -> Turn:
         if len(self._turns) >= MAX_TURNS:
             raise Overloaded(f"At most {MAX_TURNS} turns may wait. Send this again after one is done.")
-        self._settings = self._settings or await self._order(model, self._options)
+        self._settings = self._settings or await self._prepare(model, self._options)
         self._count += 1
         self._open = turn = Turn(self._count, self._settings)
-        self._turns[turn] = asyncio.create_task(self._take(model, turn))
+        self._turns[turn] = asyncio.create_task(self._speak(model, turn))
         return turn
 
-    async def _take(self, model: Served, turn: Turn) -> None:
-        async with self._floor:
+    async def _speak(self, model: RunningModel, turn: Turn) -> None:
+        async with self._speaking:
             try:
-                async with as_statuses(model):
+                async with as_api_errors(model):
                     # Asked again for each turn, since a key may be revoked while its connection lasts.
                     ending = await turn.speak(await access.admit(self._socket), self._send)
             except HTTPException as error:
@@ -132,7 +132,7 @@ class Conversation:
             self._turns.pop(turn, None)
 
     async def _stop(self) -> list[int]:
-        """Drop every turn that is not done. Once this returns they send nothing, and hold no place in the model."""
+        """Drop every turn that is not done. Once this returns they send nothing, and hold no request slot."""
         turns, self._turns, self._open = self._turns, {}, None
         for task in turns.values():
             task.cancel()
@@ -140,7 +140,7 @@ class Conversation:
         return [turn.number for turn in turns]
 
     async def _send(self, message: bytes | dict[str, Any]) -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):  # the caller has gone, which `run` is about to hear
+        with suppress(WebSocketDisconnect, RuntimeError):  # the caller has gone, and `run` will notice
             if isinstance(message, bytes):
                 await self._socket.send_bytes(message)
             else:

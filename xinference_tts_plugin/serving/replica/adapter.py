@@ -11,34 +11,28 @@ import gc
 import os
 import weakref
 from collections.abc import AsyncIterator, Iterable, MutableMapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...errors import ModelLost, SynthesisFailed
 from ...utils.heap import share_arenas
-from ...utils.wire import names_our_engine
+from ...utils.wire import runs_on_our_engine
 from ..xinference.launch import check_family, complete_download, load_arguments
-from .incremental import Dictation
-from .messages import Addition, Order
+from .messages import ModelDetails, ReplicaRequest, TextChunk
 
 if TYPE_CHECKING:
     from ...pipeline.model import Model
     from ...pipeline.speech import SpeechStream
     from ...voices import Directory
-    from .inquiry import Answer
-    from .synthesis import Stream
+    from .synthesis import ChunkStream
 
-_LAST_WORDS_SECONDS = 1.0  # for the errors to reach their callers
+_EXIT_DELAY = 1.0  # seconds for the errors to reach their callers
 
 
 class SpeechModel:
     allow_batch = True  # without it Xinference lets in one caller at a time
-
-    @classmethod
-    def match(cls, spec: Any) -> bool:
-        return names_our_engine(getattr(spec, "engine", None))
-
-    is_model_family_supported = match
+    match = is_model_family_supported = staticmethod(runs_on_our_engine)
 
     @classmethod
     def check_lib(cls) -> bool:
@@ -52,7 +46,7 @@ class SpeechModel:
         self._folder = Path(model_path)
         self._arguments = load_arguments(spec, options)
         self._model: Model | None = None
-        self._streams: MutableMapping[str, Stream] = {}  # by order
+        self._streams: MutableMapping[str, ChunkStream] = {}  # by request id
         complete_download(spec, model_path)
 
     def load(self) -> None:
@@ -61,53 +55,57 @@ class SpeechModel:
 
         check_family(self.model_family, self._folder)
         self._model = load(self._folder, **self._arguments)
-        self._streams = weakref.WeakValueDictionary()  # which could not have been pickled
+        self._streams = weakref.WeakValueDictionary()  # made here because it cannot be pickled
         gc.freeze()  # or each full collection would walk all of PyTorch and Xinference, with every stream waiting
 
     def stop(self) -> None:
         if self._model is not None:
             self._model.close()
 
-    async def inquire(self, names: tuple[str, ...], directory: Directory) -> Answer:
-        """Xinference's actor passes on a call that it does not know, outside its request limits and metrics."""
-        from .inquiry import answer
+    async def model_details(self, names: tuple[str, ...], directory: Directory) -> ModelDetails:
+        """Xinference's actor forwards the calls that it does not know, outside its request limits and metrics."""
+        model, voices = self._loaded, {}
 
-        return await asyncio.to_thread(answer, self._loaded, names, directory)
+        def resolve() -> None:
+            for name in ("default", *model.info.voices, *names):
+                if (role := model.role(name, directory)) is not None:
+                    voices[name] = (role, True) if isinstance(role, str) else (role.name, False)
 
-    async def check(self, order: Order) -> None:
-        """Raise what the order's options would. This also prepares its voice, ahead of the first words."""
-        (await self._start((), order, order.directory)).close()
+        await asyncio.to_thread(resolve)
+        return ModelDetails(asdict(model.info), voices)
 
-    async def dictate(self, addition: Addition) -> None:
-        if (stream := self._streams.get(addition.order)) and stream.dictation:  # or else the stream says why not
-            stream.dictation.add(addition)
+    async def check_request(self, request: ReplicaRequest) -> None:
+        """Raise what the request's options would. This also prepares its voice, ahead of the first words."""
+        (await self._start((), request, request.directory)).close()
 
-    async def hang_up(self, order: str) -> None:
-        if stream := self._streams.pop(order, None):
+    async def append_text(self, chunk: TextChunk) -> None:
+        if (stream := self._streams.get(chunk.request_id)) and stream.text:  # one that has ended reports why itself
+            stream.text.add(chunk)
+
+    async def cancel_stream(self, request_id: str) -> None:
+        if stream := self._streams.pop(request_id, None):
             stream.close()
 
-    async def speech(
-        self, *fields: object, order: Order | None = None, **kwargs: object
-    ) -> bytes | AsyncIterator[bytes]:
-        """Xinference passes its route's `fields` too, but our own route puts everything in the order."""
-        from . import synthesis as replies
+    async def speech(self, *fields: object, tts_request: object = None, **kw: object) -> bytes | AsyncIterator[bytes]:
+        """Xinference passes its route's fields too, but our route puts everything in `tts_request`."""
+        from .synthesis import ChunkStream, IncrementalText, whole_file
 
-        if not isinstance(order, Order):
+        if not isinstance(request := tts_request, ReplicaRequest):
             raise SynthesisFailed(
                 "The request did not come through xinference-tts-plugin's route. Unless the model was still starting, "
                 "check that the plugin is installed and switched on where the supervisor runs."
             )
-        if not order.live:
-            return await replies.whole(await self._start(order.text, order, order.directory), order.container)
+        if not request.live:
+            return await whole_file(await self._start(request.text, request, request.directory), request.container)
 
-        text = Dictation(order.directory) if order.dictated else None
+        text = IncrementalText(request.directory) if request.incremental else None
         try:
-            speech = await self._start(text or order.text, order, text.directory if text else order.directory)
+            speech = await self._start(text or request.text, request, text.directory if text else request.directory)
         except BaseException:
             if text:
                 text.close()
             raise
-        self._streams[order.id] = stream = replies.Stream(speech, order.container, text)
+        self._streams[request.id] = stream = ChunkStream(speech, request.container, text)
         return stream.packed()
 
     @property
@@ -115,14 +113,14 @@ class SpeechModel:
         assert self._model is not None, "Xinference calls load() first"
         return self._model
 
-    async def _start(self, text: str | Iterable[str], order: Order, directory: Directory) -> SpeechStream:
-        from .synthesis import aside
+    async def _start(self, text: str | Iterable[str], request: ReplicaRequest, directory: Directory) -> SpeechStream:
+        from .synthesis import in_own_thread
 
         try:
-            return await aside(
-                self._loaded.start, text, order.options, live=order.live, directory=directory, mark_ends=True
+            return await in_own_thread(
+                self._loaded.start, text, request.options, live=request.live, directory=directory, mark_ends=True
             )
         except ModelLost:
             # Xinference replaces a process that has ended, but would send requests to this one for ever.
-            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, os._exit, 1)
+            asyncio.get_running_loop().call_later(_EXIT_DELAY, os._exit, 1)
             raise

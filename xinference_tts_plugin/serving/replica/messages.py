@@ -1,4 +1,4 @@
-"""What the API process and a replica say to each other: an order goes one way, and pieces come back."""
+"""The messages between the API process and a replica."""
 
 from __future__ import annotations
 
@@ -11,37 +11,39 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ...voices import Directory
 
+IDLE_SECONDS = 120  # without a `TextChunk`, after which an incremental request fails
+
 
 @dataclass(frozen=True, repr=False)  # Xinference logs a call's arguments, and these are the caller's words
-class Order:
+class ReplicaRequest:
     text: str
     options: Mapping[str, Any]
     directory: Directory  # the voices that it names, since a replica shares no disk with the library
     container: str
-    live: bool
-    dictated: bool = False  # the text is still being written, and comes as additions
+    live: bool  # streamed
+    incremental: bool = False  # the text is still being written, and comes as `TextChunk`s
     id: str = field(init=False, default_factory=lambda: uuid.uuid4().hex)  # a copy gets its own
 
 
 @dataclass(frozen=True, repr=False)
-class Addition:
-    """More text for an order, once its first piece has come back."""
+class TextChunk:
+    """More text for an incremental request, once its first `AudioChunk` has come back."""
 
-    order: str  # its id
-    pieces: tuple[str, ...]
-    directory: Directory | None  # the voices that they are the first to name
+    request_id: str
+    parts: tuple[str, ...]
+    directory: Directory | None  # the voices that this text is the first to name
     last: bool
 
 
 @dataclass(frozen=True)
-class Piece:
-    """The next part of a reply. A whole reply is one piece; a stream that stops before its last has failed."""
+class AudioChunk:
+    """The next part of a reply. A whole reply is one chunk; a stream that stops before its last has failed."""
 
-    audio: bytes = field(repr=False)  # in the order's container
+    audio: bytes = field(repr=False)  # in the request's container
     segments: tuple[Mapping[str, Any], ...] = field(repr=False)  # each newly finished `SpokenSegment`'s fields
     seed: int
     sample_rate: int
-    timings: Mapping[str, Any] | None = None  # the fields of `Timings`, in the last piece only
+    timings: Mapping[str, Any] | None = None  # the fields of `Timings`, in the last chunk only
     load: Mapping[str, int] | None = None  # how busy the engine is: "queued" and "batch"
 
     @property
@@ -52,13 +54,19 @@ class Piece:
         return _Packed(pickle.dumps(self))
 
     @staticmethod
-    def unpack(packed: bytes) -> Piece:
+    def unpack(packed: bytes) -> AudioChunk:
         """Only for what a replica sent. Xinference's own calls between its processes are pickles too."""
         return pickle.loads(packed)
 
 
+@dataclass(frozen=True)
+class ModelDetails:
+    info: Mapping[str, Any]  # the fields of `ModelInfo`, whose module would load PyTorch in the API process
+    voices: Mapping[str, tuple[str, bool]]  # a name that the model can speak -> (where its aliases end, is a preset)
+
+
 class _Packed(bytes):
-    """Xinference streams only bytes, yet asks each chunk for its token usage and ends the stream if it cannot."""
+    """Xinference streams only bytes, but calls `.get("usage")` on each chunk and ends the stream if that fails."""
 
     def get(self, key: str, default: object = None) -> object:
         return default

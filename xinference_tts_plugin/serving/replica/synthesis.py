@@ -1,24 +1,25 @@
-"""The replica's end of an order: speech in progress as packed pieces, made without blocking the event loop.
+"""Speech in progress as packed `AudioChunk`s, made without blocking the event loop.
 
-Each order has a thread of its own. The loop's shared pool has only a few, which every stream's chunks pass through.
+Each request has a thread of its own, because the loop's shared pool is small and every stream needs it.
 """
 
 from __future__ import annotations
 
 import asyncio
 import io
+import queue
 import weakref
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 from ...audio.encoding import Encoder, FileWriter
-from ...errors import InvalidRequest
+from ...errors import InvalidRequest, SynthesisFailed
 from ...pipeline.speech import SpeechStream
-from .incremental import Dictation
-from .messages import Piece
+from ...voices import Directory
+from .messages import IDLE_SECONDS, AudioChunk, TextChunk
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,7 +27,7 @@ T = TypeVar("T")
 MAX_FILE_BYTES = 2**30
 
 
-async def aside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+async def in_own_thread(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
     thread = ThreadPoolExecutor(1, "tts-reply")
     try:
         return await asyncio.wrap_future(thread.submit(work, *arguments, **options))
@@ -34,37 +35,71 @@ async def aside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -
         thread.shutdown(wait=False)
 
 
-async def whole(speech: SpeechStream, container: str) -> bytes:
+async def whole_file(speech: SpeechStream, container: str) -> bytes:
     with closing(speech):
-        return await aside(lambda: _piece(speech, _file(speech, container), 0, last=True).pack())
+        return await in_own_thread(lambda: _chunk(speech, _file(speech, container), 0, last=True).pack())
 
 
-class Stream:
-    """Xinference only drops a stream's generator, and a cancelled call can keep that alive. So this can be closed."""
+class IncrementalText:
+    """Iterating blocks until more text comes. It also serves as a `Directory` that grows as the text names voices."""
 
-    def __init__(self, speech: SpeechStream, container: str, dictation: Dictation | None) -> None:
-        self.dictation, self._speech, self._container = dictation, speech, container
+    def __init__(self, directory: Directory) -> None:
+        self.aliases, self.voices = dict(directory.aliases), dict(directory.voices)
+        self.known = directory.known
+        self._parts: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+    @property
+    def directory(self) -> Directory:
+        return cast(Directory, self)
+
+    def __iter__(self) -> Iterator[str]:
+        try:
+            while (part := self._parts.get(timeout=2 * IDLE_SECONDS)) is not None:
+                yield part
+        except queue.Empty:  # the API process would have ended the turn by now, so it must have died
+            raise SynthesisFailed("The rest of the text never came.") from None
+
+    def add(self, chunk: TextChunk) -> None:
+        if (more := chunk.directory) is not None:
+            self.aliases |= more.aliases
+            self.voices |= more.voices
+            self.known = more.known or self.known
+        for part in chunk.parts:
+            self._parts.put(part)
+        if chunk.last:
+            self.close()
+
+    def close(self) -> None:
+        self._parts.put(None)
+
+
+class ChunkStream:
+    """Closable, because Xinference only drops a stream's generator, which a cancelled call can keep alive."""
+
+    def __init__(self, speech: SpeechStream, container: str, text: IncrementalText | None) -> None:
+        self.text = text
+        self._speech, self._container = speech, container
         self._thread = ThreadPoolExecutor(1, "tts-reply")
-        self.close = weakref.finalize(self, _end, speech, dictation, self._thread)
+        self.close = weakref.finalize(self, _close, speech, text, self._thread)
 
-    async def packed(self) -> AsyncGenerator[bytes, None]:
-        pieces = _pieces(self._speech, self._container)
+    async def packed(self) -> AsyncGenerator[bytes]:
+        chunks = _chunks(self._speech, self._container)
         with closing(self):
-            if self.dictation is not None:
-                yield _piece(self._speech, b"").pack()  # which says that the text may come
-            while self.close.alive and (piece := await asyncio.wrap_future(self._thread.submit(next, pieces, None))):
-                yield piece.pack()
+            if self.text is not None:
+                yield _chunk(self._speech, b"").pack()  # tells the API process that it may send text
+            while self.close.alive and (chunk := await asyncio.wrap_future(self._thread.submit(next, chunks, None))):
+                yield chunk.pack()
 
 
-def _end(speech: SpeechStream, dictation: Dictation | None, thread: ThreadPoolExecutor) -> None:
+def _close(speech: SpeechStream, text: IncrementalText | None, thread: ThreadPoolExecutor) -> None:
     speech.close()
-    if dictation is not None:
-        dictation.close()
+    if text is not None:
+        text.close()
     thread.shutdown(wait=False)
 
 
 def _file(speech: SpeechStream, container: str) -> bytes:
-    """Encoded as it comes, so that only the file is held. Pauses can make a short text a long one."""
+    """Encoded as it comes, to save memory. The size is checked because pause tags can make a short text long."""
     file = io.BytesIO()
     writer = FileWriter(file, container, speech.sample_rate)
     for samples in filter(len, speech):
@@ -77,19 +112,19 @@ def _file(speech: SpeechStream, container: str) -> bytes:
     return file.getvalue()
 
 
-def _pieces(speech: SpeechStream, container: str) -> Iterator[Piece]:
-    """The speech marks the end of each segment with an empty chunk."""
+def _chunks(speech: SpeechStream, container: str) -> Iterator[AudioChunk]:
+    """The speech marks the end of each segment with an empty array."""
     encoder, reported = Encoder(container, speech.sample_rate), 0
     for samples in speech:
-        piece = _piece(speech, encoder.write(samples)) if len(samples) else _piece(speech, b"", reported)
-        reported += len(piece.segments)
-        if piece.audio or piece.segments:
-            yield piece
-    yield _piece(speech, encoder.finish(), reported, last=True)
+        chunk = _chunk(speech, encoder.write(samples)) if len(samples) else _chunk(speech, b"", reported)
+        reported += len(chunk.segments)
+        if chunk.audio or chunk.segments:
+            yield chunk
+    yield _chunk(speech, encoder.finish(), reported, last=True)
 
 
-def _piece(speech: SpeechStream, audio: bytes, reported: int | None = None, *, last: bool = False) -> Piece:
+def _chunk(speech: SpeechStream, audio: bytes, reported: int | None = None, *, last: bool = False) -> AudioChunk:
     """With the segments after the first `reported`, if that is given."""
     segments = () if reported is None else tuple(map(asdict, speech.segments[reported:]))
     timings = asdict(speech.timings) if last else None
-    return Piece(audio, segments, speech.seed, speech.sample_rate, timings, speech.load)
+    return AudioChunk(audio, segments, speech.seed, speech.sample_rate, timings, speech.load)

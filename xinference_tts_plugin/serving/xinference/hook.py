@@ -17,11 +17,9 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 OFF_SWITCH = "XINFERENCE_TTS_DISABLE"
-TESTED = ("4.1.0",)  # versions of Xinference, on whose private names the attachments rely
 
 # A module of Xinference -> the module of ours whose `attach` receives it once it has executed.
-_ATTACHMENTS = {
-    "xinference": ".hook",
+ATTACHMENTS = {
     "xinference.model.audio": ".registration",
     "xinference.core.supervisor": ".workers",
     "xinference.api.routers": "..api.routes",
@@ -30,25 +28,19 @@ _ATTACHMENTS = {
 
 def install() -> None:
     switched_off = os.environ.get(OFF_SWITCH, "").lower() not in ("", "0", "false", "no")
-    if not switched_off and not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Watcher())
+    if not switched_off and not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
 
 
-def attach(xinference: ModuleType) -> None:
-    if (version := getattr(xinference, "__version__", "of an unknown version")) not in TESTED:
-        import logging
-
-        logging.getLogger(__name__).warning(
-            "xinference-tts-plugin has not been tested with Xinference %s, only with %s. "
-            "If anything fails, install that version, or set %s=1 to switch the plugin off.",
-            *(version, " and ".join(TESTED), OFF_SWITCH),
-        )
+def attach(module: ModuleType) -> None:
+    if import_module(".internals", __package__).compatible():
+        import_module(ATTACHMENTS[module.__name__], __package__).attach(module)
 
 
-def shielded(step: Callable[[], object]) -> None:
+def run_or_log(step: Callable[..., object], *arguments: object) -> None:
     """Run a step inside Xinference's own start-up, where an exception would take every other model down."""
     try:
-        step()
+        step(*arguments)
     except Exception:
         import logging
 
@@ -57,15 +49,14 @@ def shielded(step: Callable[[], object]) -> None:
         )
 
 
-class _Watcher:
-    """Leaves the finding to the other finders, and adds a step to the loading."""
+class _Finder:
+    """Lets the other finders find a module, and runs `attach` after it has loaded."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _ATTACHMENTS:
+        if name not in ATTACHMENTS:
             return None
         others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
-        found = (finder.find_spec(name, path, target) for finder in others)
-        spec = next(filter(None, found), None)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is None or spec.loader is None:
             return spec
         execute = spec.loader.exec_module
@@ -73,7 +64,7 @@ class _Watcher:
         def execute_and_attach(module: ModuleType) -> None:
             execute(module)
             if module.__name__ == name:  # a loader may serve many modules
-                shielded(lambda: import_module(_ATTACHMENTS[name], __package__).attach(module))
+                run_or_log(attach, module)
 
         spec.loader.exec_module = execute_and_attach  # type: ignore[method-assign]
         return spec

@@ -1,20 +1,19 @@
-"""What the worker settles about a launch before it starts a process for the model."""
+"""A launch's options and files, which the worker checks before it starts the model's process."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ... import catalog
 from ...catalog.hubs import cached, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
-from ...utils.wire import names_our_engine
+from . import internals
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
 
-_OPTIONS = {"device": str, "dtype": str, "max_batch": int, "max_requests": int}
+_OPTIONS = {"backend": str, "device": str, "dtype": str, "max_batch": int, "max_requests": int}
 
 
 def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,34 +35,31 @@ def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def hub_cache_first(download: Callable[[Any], str]) -> Callable[[Any], str]:
-    """For `CacheManager.cache`, which asks the hub even for a model that is in a hub's own cache."""
-    from xinference.model.utils import create_symlink
+def adjust_spec(spec: Any, quantization: str | None) -> Any:
+    """A registered fine-tune has a single spec, and Xinference drops the quantization that its launch asks for."""
+    # Xinference links a fine-tune into this folder, which a new worker has just removed for being empty.
+    Path(internals.CacheManager(spec).get_cache_dir()).parent.mkdir(parents=True, exist_ok=True)
+    asked = (quantization or UNSET).lower()
+    return spec if asked == UNSET else spec.copy(update={"quantization": asked})
 
-    @wraps(download)
-    def cache(manager: Any) -> str:
-        spec = manager._model_family
-        entry = _catalog_entry(spec) if names_our_engine(getattr(spec, "engine", None)) else None
-        # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
-        if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
-            return download(manager)
-        if folder := cached(entry, spec.model_hub, entry.files, entry.contents):
-            create_symlink(str(folder), manager.get_cache_dir())
-        return download(manager)
 
-    return cache
+def link_from_hub_cache(spec: Any) -> None:
+    """Xinference would ask the hub even for a model that is complete in that hub's own cache."""
+    entry, manager = _catalog_entry(spec), internals.CacheManager(spec)
+    # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
+    if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
+        return
+    if folder := cached(entry, spec.model_hub, entry.files, entry.contents):
+        internals.create_symlink(str(folder), manager.get_cache_dir())
 
 
 def complete_download(spec: Any, folder: str) -> None:
-    """Xinference takes any download folder that exists for a whole checkpoint. Fetch what ours still lacks."""
-    from xinference.model.cache_manager import CacheManager
-    from xinference.model.utils import create_symlink
-
+    """Xinference treats any download folder that exists as complete. Fetch what ours still lacks."""
     entry = _catalog_entry(spec)
-    if entry is None or folder != CacheManager(spec).get_cache_dir():
+    if entry is None or folder != internals.CacheManager(spec).get_cache_dir():
         return  # the user's own files
     if missing(Path(folder), entry.contents):
-        create_symlink(str(catalog.download(entry, spec.model_hub)), folder)
+        internals.create_symlink(str(catalog.download(entry, spec.model_hub)), folder)
 
 
 def check_family(spec: Any, folder: Path) -> None:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator
-from functools import wraps
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from ... import catalog
-from ...utils.wire import ENGINE
+from ...utils.wire import ENGINE, runs_on_our_engine
 from ..replica.adapter import SpeechModel
-from .hook import shielded
-from .launch import UNSET, hub_cache_first
+from . import internals
+from .launch import UNSET, adjust_spec, link_from_hub_cache
 
 # Xinference's abilities decide which fields its speech page shows. "Voice design" is its instruction box.
 _ABILITIES = {
@@ -24,7 +21,10 @@ _FILE_FILTERS = {"huggingface": "allow_patterns", "modelscope": "allow_file_patt
 
 
 class BuiltIn:
-    """An engine for built-in models that have none. Xinference would otherwise run them on ours, and on no other."""
+    """A placeholder engine for built-in models that have none, which Xinference would otherwise run only on ours.
+
+    Xinference is told that it has no class, and then builds the model by its family, as it does without the plugin.
+    """
 
     ENGINE = "PyTorch"
     names: ClassVar[set[str]] = set()
@@ -41,66 +41,38 @@ class BuiltIn:
         return True
 
     @classmethod
-    def adopt(cls, audio: Any, name: str, specs: list[Any]) -> None:
-        classes = audio.engine_family.SUPPORTED_ENGINES.setdefault(cls.ENGINE, [])
+    def adopt(cls, name: str, specs: list[Any]) -> None:
+        classes = internals.SUPPORTED_ENGINES.setdefault(cls.ENGINE, [])
         if cls not in classes:
             classes.append(cls)
         cls.names.add(name)
         for spec in specs:
             spec.engine = cls.ENGINE
-            audio.generate_engine_config_by_model_name(spec)
-
-    @classmethod
-    def standing_aside(cls, find_class: Callable[..., Any]) -> Callable[..., Any]:
-        """Given no class for an engine, Xinference builds the model by its family, as it does without us."""
-
-        @wraps(find_class)
-        def find(*arguments: Any, **options: Any) -> Any:
-            found = find_class(*arguments, **options)
-            return None if found is cls else found
-
-        return find
+            internals.generate_engine_config_by_model_name(spec)
 
 
 def attach(audio: Any) -> None:
-    """Extend `xinference.model.audio`, which rebuilds its tables at start-up and at each catalog refresh."""
-    from xinference.model.cache_manager import CacheManager
-
-    rebuild = audio._install
-
-    def rebuild_and_register() -> None:
-        rebuild()
-        shielded(lambda: register(audio))
-
-    audio.core.match_audio = _keeping_quantization(audio.core.match_audio)
-    CacheManager.cache = hub_cache_first(CacheManager.cache)
-    engines = audio.engine_family
-    engines.check_engine_by_model_name_and_engine = BuiltIn.standing_aside(
-        engines.check_engine_by_model_name_and_engine
-    )
-    audio._install = rebuild_and_register
+    internals.patch_audio(audio, register, adjust_spec, link_from_hub_cache, BuiltIn)
 
 
-def register(audio: Any) -> None:
+def register() -> None:
     """Add our engine after the built-in ones, which therefore stay the default. Safe to repeat."""
-    from xinference.model.custom import RegistryManager
-
-    registry = RegistryManager.get_registry("audio")
-    audio.engine_family.SUPPORTED_ENGINES[ENGINE] = [SpeechModel]
+    registry = internals.RegistryManager.get_registry("audio")
+    internals.SUPPORTED_ENGINES[ENGINE] = [SpeechModel]
     for name, entry in catalog.entries().items():
         if registry.find_model(name):  # the user's own model had this name first
             continue
-        built_in = [spec for spec in audio.BUILTIN_AUDIO_MODELS.get(name, []) if not SpeechModel.match(spec)]
-        if built_in and all(spec.engine is None for spec in built_in) and name not in audio.AUDIO_ENGINES:
-            BuiltIn.adopt(audio, name, built_in)
-        ours = [audio.AudioModelFamilyV2(**fields) for fields in _specs(entry, shared=bool(built_in))]
-        audio.BUILTIN_AUDIO_MODELS[name] = built_in + ours
-        audio.AUDIO_MODEL_DESCRIPTIONS.setdefault(name, [ours[0].to_version_info()])
-        audio.generate_engine_config_by_model_name(ours[0])
+        built_in = [spec for spec in internals.BUILTIN_AUDIO_MODELS.get(name, []) if not runs_on_our_engine(spec)]
+        if built_in and all(spec.engine is None for spec in built_in) and name not in internals.AUDIO_ENGINES:
+            BuiltIn.adopt(name, built_in)
+        ours = [internals.AudioModelFamilyV2(**fields) for fields in _specs(entry, shared=bool(built_in))]
+        internals.BUILTIN_AUDIO_MODELS[name] = built_in + ours
+        internals.AUDIO_MODEL_DESCRIPTIONS.setdefault(name, [ours[0].to_version_info()])
+        internals.generate_engine_config_by_model_name(ours[0])
         if name not in registry.builtin_models:
             registry.builtin_models.append(name)
-    for fine_tune in filter(SpeechModel.match, registry.get_custom_models()):
-        audio.generate_engine_config_by_model_name(fine_tune)
+    for fine_tune in filter(runs_on_our_engine, registry.get_custom_models()):
+        internals.generate_engine_config_by_model_name(fine_tune)
 
 
 def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
@@ -108,7 +80,7 @@ def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
     terms = entry.licence if entry.commercial else f"{entry.licence}, non-commercial use only"
     abilities = sorted({_ABILITIES[ability] for ability in entry.abilities if ability in _ABILITIES})
     for hub, source in entry.hubs.items():
-        # Engines of one name share a download folder, so a part of the files would starve the built-in one.
+        # Engines of one name share a download folder, and the built-in one needs all the files.
         files = {_FILE_FILTERS[hub]: list(entry.files)} if entry.files and not shared else None
         for quantization in (UNSET, *entry.quantizations):
             yield {
@@ -127,22 +99,3 @@ def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
                 "model_format": "pytorch",
                 "quantization": quantization,
             }
-
-
-def _keeping_quantization(match_audio: Callable[..., Any]) -> Callable[..., Any]:
-    """A registered fine-tune has a single spec, and Xinference drops the quantization that its launch asks for."""
-    from xinference.model.cache_manager import CacheManager
-
-    signature = inspect.signature(match_audio)
-
-    @wraps(match_audio)
-    def match(*arguments: Any, **options: Any) -> Any:
-        spec = match_audio(*arguments, **options)
-        if not SpeechModel.match(spec):
-            return spec
-        # It links a fine-tune into this folder, which a new worker has just removed for being empty.
-        Path(CacheManager(spec).get_cache_dir()).parent.mkdir(parents=True, exist_ok=True)
-        asked = (signature.bind(*arguments, **options).arguments.get("quantization") or UNSET).lower()
-        return spec if asked == UNSET else spec.copy(update={"quantization": asked})
-
-    return match

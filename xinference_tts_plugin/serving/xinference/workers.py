@@ -1,81 +1,71 @@
 """The supervisor's check that a launch on our engine can only reach workers that have it.
 
-Such a worker would say that the model does not exist or, for a name that it has too, run its own engine instead.
+A worker without it would say that the model does not exist or, for a name that it has too, run its own engine instead.
 """
 
 from __future__ import annotations
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import suppress
-from functools import wraps
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from loguru import logger
+from xoscar.errors import ActorNotExist, ServerClosed
+
 from ... import catalog
-from ...utils.wire import ENGINE, names_our_engine
+from ...utils.wire import ENGINE, names_our_engine, runs_on_our_engine
+from . import internals
 from .hook import OFF_SWITCH
 
-ANSWER_WITHIN = 10.0  # seconds; a worker that is slower, or down, is left to Xinference
-
-Method = Callable[..., Awaitable[Any]]
-Candidates = Callable[[Any, Mapping[str, Any]], Awaitable[list[Any]]]
+WORKER_TIMEOUT = 10.0  # seconds
 
 
 def attach(supervisor: Any) -> None:
-    """Extend `xinference.core.supervisor`."""
-    actor = supervisor.SupervisorActor
-    actor._launch_builtin_model = _checked(actor._launch_builtin_model, _for_launch)
-    actor._add_model_replica = _checked(actor._add_model_replica, _for_another_replica)
+    internals.patch_supervisor(supervisor, _check_launch, _check_new_replica)
 
 
-def _checked(method: Method, candidates: Candidates) -> Method:
-    signature = inspect.signature(method)
-
-    @wraps(method)
-    async def check_and_call(actor: Any, *arguments: Any, **options: Any) -> Any:
-        workers = []
-        with suppress(Exception):  # a request that is wrong in any other way gets Xinference's own answer
-            workers = await candidates(actor, signature.bind(actor, *arguments, **options).arguments)
-        lacks = await asyncio.gather(*map(_lacks_plugin, workers))
-        if bare := [worker.address for worker, lacking in zip(workers, lacks, strict=True) if lacking]:
-            raise ValueError(
-                f"The engine {ENGINE} is missing on the worker at {' and '.join(bare)}. Install xinference-tts-plugin "
-                f"there, see that {OFF_SWITCH} is not set, and restart it. Or choose other workers with --worker-ip."
-            )
-        return await method(actor, *arguments, **options)
-
-    return check_and_call
+async def _check_launch(supervisor: Any, launch: Mapping[str, Any]) -> None:
+    if (launch.get("model_type") or "").lower() != "audio":
+        return
+    default_engine = next(iter(internals.AUDIO_ENGINES.get(launch.get("model_name"), ())), None)
+    if names_our_engine(launch.get("model_engine") or default_engine):
+        await _check_workers(supervisor, launch.get("worker_ip") or _addresses(launch.get("replica_config") or ()))
 
 
-async def _for_launch(actor: Any, asked: Mapping[str, Any]) -> list[Any]:
-    if asked["model_type"] != "audio":
-        return []
-    from xinference.model.audio import AUDIO_ENGINES
-
-    if not names_our_engine(asked["model_engine"] or next(iter(AUDIO_ENGINES.get(asked["model_name"], ())), None)):
-        return []
-    if chosen := asked.get("worker_ip"):
-        return actor._get_worker_refs_by_ip(chosen)
-    return _placed(actor, asked.get("replica_config") or ())
-
-
-async def _for_another_replica(actor: Any, asked: Mapping[str, Any]) -> list[Any]:
-    engine = asked.get("model_engine") or (await actor.describe_model(asked["model_uid"])).get("model_engine")
-    return _placed(actor, filter(None, [asked.get("replica_config")])) if names_our_engine(engine) else []
+async def _check_new_replica(supervisor: Any, launch: Mapping[str, Any]) -> None:
+    uid = launch.get("model_uid")
+    try:
+        engine = launch.get("model_engine") or (await supervisor.describe_model(uid)).get("model_engine")
+        ours = names_our_engine(engine)
+    except Exception:  # its first replica is down, so check the workers if the model could be ours
+        instances = await supervisor.get_instance_info(None, uid)
+        ours = any(ENGINE in internals.AUDIO_ENGINES.get(instance["model_name"], ()) for instance in instances)
+    if ours:
+        await _check_workers(supervisor, _addresses(filter(None, [launch.get("replica_config")])))
 
 
-def _placed(actor: Any, replica_configs: Iterable[Any]) -> list[Any]:
-    """The workers that these name, or else all."""
-    workers = actor._worker_address_to_worker
-    named = dict.fromkeys(device.worker_ip for config in replica_configs for device in config.devices)
-    return [workers[address] for address in named or workers]
+def _addresses(replica_configs: Iterable[Any]) -> list[str]:
+    return [device.worker_ip for config in replica_configs for device in config.devices]
+
+
+async def _check_workers(supervisor: Any, addresses: str | list[str]) -> None:
+    try:
+        workers = internals.workers_at(supervisor, addresses)
+    except ValueError:  # Xinference refuses an address that is not in the cluster itself
+        return
+    lacks = await asyncio.gather(*map(_lacks_plugin, workers))
+    if bare := [worker.address for worker, lacking in zip(workers, lacks, strict=True) if lacking]:
+        raise ValueError(
+            f"The engine {ENGINE} is missing on the worker at {' and '.join(bare)}. Install xinference-tts-plugin "
+            f"there, see that {OFF_SWITCH} is not set, and restart it. Or choose other workers with --worker-ip."
+        )
 
 
 async def _lacks_plugin(worker: Any) -> bool:
     asking = asyncio.gather(*(worker.get_model_registration("audio", name) for name in catalog.entries()))
     try:
-        specs = await asyncio.wait_for(asyncio.shield(asking), ANSWER_WITHIN)
-    except Exception:
+        specs = await asyncio.wait_for(asyncio.shield(asking), WORKER_TIMEOUT)
+    except (OSError, ServerClosed, ActorNotExist):  # a timeout too; one lost worker must not stop every launch
+        logger.warning("The worker at {} did not say whether it has the engine {}.", worker.address, ENGINE)
         return False
-    return not any(names_our_engine(getattr(spec, "engine", None)) for spec in specs)
+    return not any(map(runs_on_our_engine, specs))

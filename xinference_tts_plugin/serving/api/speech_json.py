@@ -4,43 +4,38 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 from ...audio.subtitles import SUBTITLES
-from ..replica.messages import Piece
+from ..replica.messages import AudioChunk
 
 # OpenAI's schema requires its billing counts, and nothing is billed here.
 _NO_USAGE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
 
 
-def events(piece: Piece, *, timestamps: bool) -> bytes:
-    """Segment events are sent only on request, so a client that was written for OpenAI never meets one."""
-
-    def each() -> Iterator[bytes]:
-        if piece.audio:
-            yield _event("speech.audio.delta", audio=_base64(piece.audio))
-        if timestamps:
-            yield from (_event("speech.segment", **segment) for segment in piece.segments)
-        if piece.last:
-            yield _event("speech.audio.done", usage=_NO_USAGE, **_summary(piece))
-
-    return b"".join(each())
+def events(chunk: AudioChunk, *, timestamps: bool) -> bytes:
+    """Segment events are sent only on request, so a client that was written for OpenAI never gets one."""
+    parts = [_event("speech.audio.delta", audio=_base64(chunk.audio))] if chunk.audio else []
+    if timestamps:
+        parts += [_event("speech.segment", **segment) for segment in chunk.segments]
+    if chunk.last:
+        parts.append(_event("speech.audio.done", usage=_NO_USAGE, **_summary(chunk)))
+    return b"".join(parts)
 
 
 def error_event(message: str) -> bytes:
     return _event("error", error={"type": "server_error", "message": message})
 
 
-def document(whole: Piece, container: str) -> bytes:
+def with_timestamps(whole: AudioChunk, container: str) -> bytes:
     cues = [SimpleNamespace(**segment) for segment in whole.segments]
     subtitles = {name: write(cues) for name, write in SUBTITLES.items()}
     fields = {"format": container, **_summary(whole), "segments": whole.segments, **subtitles}
     return json.dumps(fields | {"audio": _base64(whole.audio)}).encode()
 
 
-def _summary(last: Piece) -> dict[str, Any]:
+def _summary(last: AudioChunk) -> dict[str, Any]:
     assert last.timings is not None
     return {"seed": last.seed, "sample_rate": last.sample_rate, "duration": last.timings["audio"]}
 

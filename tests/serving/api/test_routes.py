@@ -15,9 +15,9 @@ from xinference.api.routers import audio
 
 from xinference_tts_plugin.errors import SynthesisFailed
 from xinference_tts_plugin.pipeline.request_pipeline import Timings
-from xinference_tts_plugin.serving.api import body, routes, transport
-from xinference_tts_plugin.serving.replica.inquiry import Answer
-from xinference_tts_plugin.serving.replica.messages import Order, Piece
+from xinference_tts_plugin.serving.api import body, replicas, routes
+from xinference_tts_plugin.serving.replica.messages import AudioChunk, ModelDetails, ReplicaRequest
+from xinference_tts_plugin.serving.xinference import internals
 
 PATH = "/v1/audio/speech"
 TIMINGS = asdict(Timings(first_audio=0.1, total=0.2, audio=1.0, stages={}, underruns=0))
@@ -26,14 +26,14 @@ TIMINGS = asdict(Timings(first_audio=0.1, total=0.2, audio=1.0, stages={}, under
 class Stream:
     """A replica's stream, which breaks down after its first audio if the text is "Fail."."""
 
-    def __init__(self, order):
-        self.fails = order.text == "Fail."
-        self.pieces = [Piece(b"au", (), 1, 24000), Piece(b"dio", (), 1, 24000, TIMINGS)]
+    def __init__(self, tts_request):
+        self.fails = tts_request.text == "Fail."
+        self.chunks = [AudioChunk(b"au", (), 1, 24000), AudioChunk(b"dio", (), 1, 24000, TIMINGS)]
 
     async def __anext__(self):
-        if self.fails and self.pieces[0].last:
+        if self.fails and self.chunks[0].last:
             raise SynthesisFailed("The device is gone.")
-        return self.pieces.pop(0).pack()
+        return self.chunks.pop(0).pack()
 
     async def destroy(self):
         pass
@@ -53,18 +53,18 @@ class Cluster:
     async def get_instance_info(self, name, uid):
         return [{"model_uid": uid}]
 
-    async def inquire(self, names, directory):
-        return Answer({}, {})
+    async def model_details(self, names, directory):
+        return ModelDetails({}, {})
 
     async def get_model(self, uid):
         return self
 
-    async def speech(self, order=None, **asked):
-        if order is None:
+    async def speech(self, tts_request=None, **asked):
+        if tts_request is None:
             return repr(asked).encode()
-        return Stream(order) if order.live else Piece(b"audio", (), 1, 24000, TIMINGS).pack()
+        return Stream(tts_request) if tts_request.live else AudioChunk(b"audio", (), 1, 24000, TIMINGS).pack()
 
-    async def hang_up(self, order):
+    async def cancel_stream(self, tts_request):
         pass
 
     async def decrease_serve_count(self):
@@ -98,7 +98,7 @@ class Api(RESTfulAPI):
 def client(plugin=True, keys=None):
     api = Api(keys)
     if plugin:
-        routes.register(api)
+        routes.register(internals.Api(api))
     audio.register_routes(api)
     api._app.include_router(api._router)
     return TestClient(api._app, raise_server_exceptions=False)
@@ -167,6 +167,9 @@ def test_a_bad_body_is_refused_with_the_cause(sent, status, cause, monkeypatch):
     [
         ("application/json", b'{"model": "ours", "input": "'),
         ("application/json", b'{"input": "'),
+        ("application/json", b'{"kwargs": {"model": "other"}, "model": "ours", "input": "'),
+        ("application/json", b'{"model": ["other"], "input": "'),
+        ("application/json", b'not JSON "model": "other"'),
         ("multipart/form-data; boundary=b", b'--b\r\nContent-Disposition: form-data; name="a"; filename="a"\r\n\r\n'),
     ],
 )
@@ -184,6 +187,15 @@ def test_an_oversized_body_is_not_read_to_its_end(kind, start, monkeypatch):
 
     assert asyncio.run(post()).status_code == 413
     assert len([*blocks]) == 90
+
+
+def test_a_failure_to_add_our_routes_leaves_the_speech_route_alone(monkeypatch):
+    api = Api(None)
+    monkeypatch.setattr(routes, "ROUTES", [*routes.ROUTES, "a broken entry"])
+    with pytest.raises(ValueError, match="unpack"):
+        routes.register(internals.Api(api))
+    assert api.create_speech.__func__ is RESTfulAPI.create_speech
+    assert not api._app.user_middleware
 
 
 @pytest.mark.parametrize("stream_format", ["audio", "sse"])
@@ -224,7 +236,8 @@ def test_a_stream_that_opens_after_its_caller_has_gone_is_released():
 
         replica = Cluster()
         replica.speech = speech
-        reading = asyncio.ensure_future(anext(transport.pieces(replica, Order("Hi.", {}, None, "pcm", live=True))))
+        request = ReplicaRequest("Hi.", {}, None, "pcm", live=True)
+        reading = asyncio.ensure_future(anext(replicas.chunks(replica, request)))
         await called.wait()
         reading.cancel()
         await asyncio.sleep(0)

@@ -15,9 +15,8 @@ from tests.support.timing import ENDLESS_FRAMES
 from xinference_tts_plugin.engine import Engine, Job, Listener, SegmentWorker
 from xinference_tts_plugin.errors import InvalidRequest, Overloaded, SynthesisFailed
 from xinference_tts_plugin.pipeline.request_pipeline import SpokenSegment, Timings
-from xinference_tts_plugin.serving.api.access import Served
-from xinference_tts_plugin.serving.api.metrics import LOG_TEXT, watched
-from xinference_tts_plugin.serving.replica.messages import Piece
+from xinference_tts_plugin.serving.api.metrics import LOG_TEXT, measured
+from xinference_tts_plugin.serving.replica.messages import AudioChunk
 
 SECRET = "The password is marmalade."
 
@@ -47,8 +46,8 @@ def reply(text=SECRET):
     segment = asdict(SpokenSegment(text, text, 0.0, 2.0, "runaway", retries=2))
     timings = asdict(Timings(0.1, 0.5, 2.0, {"queue": 0.25, "frames": 0.125}, underruns=3))
     return [
-        Piece(b"audio", (), 7, 24000, load={"queued": 5, "batch": 4}),
-        Piece(b"", (segment,), 7, 24000, timings, load={"queued": 0, "batch": 2}),
+        AudioChunk(b"audio", (), 7, 24000, load={"queued": 5, "batch": 4}),
+        AudioChunk(b"", (segment,), 7, 24000, timings, load={"queued": 0, "batch": 2}),
     ]
 
 
@@ -61,7 +60,7 @@ async def replica(*events):
 
 def listen(uid, *events):
     async def read():
-        return [piece async for piece in watched(Served(uid, "Piper", None), replica(*events), route="http")]
+        return [chunk async for chunk in measured(uid, replica(*events), route="http")]
 
     return asyncio.run(read())
 
@@ -105,14 +104,14 @@ def test_an_error_passes_through_and_names_the_outcome(uid, lines, error, outcom
 
 
 @pytest.mark.parametrize(("read", "outcome"), [(1, "cancelled"), (2, "done")])
-def test_closing_closes_the_order(uid, read, outcome):
+def test_closing_closes_the_chunks(uid, read, outcome):
     async def hang_up():
-        order = replica(*reply())
-        async with aclosing(watched(Served(uid, "Piper", None), order, route="websocket")) as pieces:
+        chunks = replica(*reply())
+        async with aclosing(measured(uid, chunks, route="websocket")) as chunks:
             for _ in range(read):
-                await anext(pieces)
+                await anext(chunks)
             assert total("requests_in_progress", model=uid) == 1
-        assert order.ag_frame is None
+        assert chunks.ag_frame is None
 
     asyncio.run(hang_up())
     assert total("requests_total", model=uid, outcome=outcome) == 1

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from xinference.api.oauth2.advanced.auth_service import INITIAL_ADMIN_PERMISSIONS, AdvancedAuthService
 
-from tests.serving.test_routes import client
-from xinference_tts_plugin.serving.api import public_names, routes, voices
+from tests.serving.api.test_routes import client
+from xinference_tts_plugin.serving.api import routes, voices
 from xinference_tts_plugin.utils.wire import MODELS, SPEECH, TRANSCRIPT, VOICES
 from xinference_tts_plugin.voices import Library, Voice
 
@@ -63,7 +63,7 @@ def test_every_route_needs_its_permission(auth, clip, method, path):
 
 
 def test_an_operator_can_list_names_and_nothing_else_without_a_key(auth, monkeypatch):
-    monkeypatch.setenv(public_names.SWITCH, "1")
+    monkeypatch.setenv(routes.PUBLIC_VOICE_NAMES, "1")
     http = client(keys=auth)
     listed = http.get(VOICES).json()["voices"]
     assert {"id": "anna", "name": "anna"} in listed
@@ -80,6 +80,30 @@ def test_every_kind_of_speech_needs_a_key_for_its_model(auth, asked):
     tokens = None, "sk-wrong", login(auth, "models:list"), key(auth, "other"), key(auth, "ours")
     statuses = [http.post(SPEECH, json=body, headers=bearer(token)).status_code for token in tokens]
     assert statuses == [401, 401, 403, 403, 200]
+
+
+def test_a_limited_key_stays_limited_if_xinference_stops_noting_it_on_the_request(auth):
+    class Forgetful:
+        validate_model_access = staticmethod(auth.validate_model_access)
+
+        async def __call__(self):
+            pass
+
+    http, other = client(keys=Forgetful()), bearer(key(auth, "other"))
+    assert http.get(MODELS, headers=other).json() == {"models": []}
+    for headers in other, {}:
+        assert http.get(f"{VOICES}/anna/recording", headers=headers).status_code == 403
+    assert http.get(f"{VOICES}/anna/recording", headers=bearer(key(auth, "ours"))).status_code == 200
+
+
+@pytest.mark.parametrize("path", [path for method, path in ROUTES if method == "GET"])
+def test_an_auth_service_that_cannot_check_a_model_s_access_refuses(path):
+    async def lets_everybody_in():
+        pass
+
+    reply = client(keys=lets_everybody_in).get(path, headers=bearer("sk-any"))
+    assert reply.status_code == 500
+    assert "validate_model_access" in reply.json()["detail"]
 
 
 def test_a_key_sees_only_its_own_models(auth):

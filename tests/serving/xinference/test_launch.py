@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -10,6 +11,7 @@ from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
 from xinference_tts_plugin import catalog
 from xinference_tts_plugin.client import DownloadFailed, LaunchFailed, Server, ServerError
 from xinference_tts_plugin.serving.launcher import LocalServer
+from xinference_tts_plugin.serving.xinference.launch import load_arguments
 
 QWEN = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 SHORT = {"response_format": "pcm", "max_new_tokens": 4, "seed": 1}
@@ -92,12 +94,19 @@ def test_a_registered_fine_tune_launches_and_clones_with_both_clients(server, xi
     [
         ({"max_bach": 2}, "Unknown launch option 'max_bach'. Did you mean 'max_batch'"),
         ({"max-batch": "many"}, "'max-batch' must be a whole number"),
+        ({"backend": 1}, "'backend' must be text"),
         ({"quantization": "int3"}, "quantization.*int3"),
     ],
 )
 def test_a_bad_launch_option_is_refused(server, checkpoint, options, message):
     with pytest.raises(LaunchFailed, match=message):
         server.launch(QWEN, model_path=checkpoint("qwen3-customvoice"), **options)
+
+
+def test_a_backend_goes_to_load_only_if_it_is_given():
+    spec = SimpleNamespace(quantization=None)
+    assert load_arguments(spec, {"backend": "torch"}) == {"quantization": "auto", "backend": "torch"}
+    assert load_arguments(spec, {"backend": None}) == {"quantization": "auto"}
 
 
 def test_a_damaged_checkpoint_fails_the_launch_with_the_file_s_name(server, checkpoint, tmp_path):

@@ -17,8 +17,8 @@ from websockets.sync import client as websockets
 from xinference.api.oauth2.advanced.auth_service import AdvancedAuthService
 from xinference.api.restful_api import RESTfulAPI
 
-from tests.serving.test_library_routes import bearer, key, login
-from tests.serving.test_routes import client
+from tests.serving.api.test_library_routes import bearer, key, login
+from tests.serving.api.test_routes import client
 from tests.support.server import MAX_REQUESTS, assert_every_place_comes_free, every_place, socket_url
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
 from xinference_tts_plugin import InvalidRequest
@@ -197,7 +197,7 @@ class Chat(BaseHTTPRequestHandler):
 
 @pytest.mark.parametrize("scripted", [True, False])
 def test_the_example_writes_a_reply(server, served_piper, tmp_path, scripted):
-    line = [sys.executable, Path(__file__).parents[2] / "examples/agent.py", "Piper", "--endpoint", server.endpoint]
+    line = [sys.executable, Path(__file__).parents[3] / "examples/agent.py", "Piper", "--endpoint", server.endpoint]
     with HTTPServer(("127.0.0.1", 0), Chat) as chat:
         if not scripted:
             threading.Thread(target=chat.handle_request, daemon=True).start()

@@ -175,5 +175,5 @@ def test_cloning_is_refused_by_a_model_that_cannot_clone(served_presets, http, c
 
 def test_the_client_example_runs(server, served_piper, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", "--endpoint", server.endpoint, "--model", "Piper", "--folder", str(tmp_path)])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples/xinference_client.py"), run_name="__main__")
+    runpy.run_path(str(Path(__file__).parents[3] / "examples/xinference_client.py"), run_name="__main__")
     assert [file.stat().st_size > 5000 for file in tmp_path.iterdir()] == [True] * 6

@@ -29,14 +29,15 @@ def test_starting_python_loads_the_hook_and_nothing_heavy():
 @pytest.mark.parametrize(("switch", "watchers"), [("", 1), ("0", 1), ("1", 0)])
 def test_the_hook_installs_once_unless_switched_off(switch, watchers):
     code = (
-        "import sys; from xinference_tts_plugin.serving import hook; hook.install();"
+        "import sys; from xinference_tts_plugin.serving.xinference import hook; hook.install();"
         "print(sum(type(finder).__module__ == hook.__name__ for finder in sys.meta_path))"
     )
     assert int(python(code, XINFERENCE_TTS_DISABLE=switch).stdout) == watchers
 
 
 def beside(files, folder, code):
-    """Runs the code with these files as its Xinference."""
+    """Runs the code with these files as its Xinference. They pass for compatible, so that a later step fails."""
+    code = f"from xinference_tts_plugin.serving.xinference import internals; internals.REQUIRED = {{}}; {code}"
     for name, source in ({"xinference/__init__.py": ""} | files).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(source)
@@ -52,7 +53,8 @@ def test_a_failure_is_logged_and_leaves_xinference_working(tmp_path, core):
 
 @pytest.mark.parametrize(("version", "warned"), [("4.1.0", False), ("4.1.1", True), ("5.0.0", True)])
 def test_an_untested_version_of_xinference_is_named(tmp_path, version, warned):
-    said = beside({"xinference/__init__.py": f"__version__ = {version!r}"}, tmp_path, "import xinference").stderr
+    files = STRANGER | {"xinference/__init__.py": f"__version__ = {version!r}", "xinference/model/audio/core.py": ""}
+    said = beside(files, tmp_path, "import xinference.model").stderr
     assert (f"not been tested with Xinference {version}, only with 4.1.0" in said) == warned
 
 
@@ -83,7 +85,7 @@ before = tables()
 assert list(audio.AUDIO_ENGINES["Piper"]) == list(audio.AUDIO_ENGINES["saved"]) == ["tts-plugin"]
 audio.register_builtin_model()
 assert tables() == before
-sys.modules["xinference_tts_plugin.serving.xinference.registration"].register(audio)
+sys.modules["xinference_tts_plugin.serving.xinference.registration"].register()
 assert tables() == before
 assert not {"xinference_tts_plugin.pipeline.model", "xinference_tts_plugin.audio"} & set(sys.modules)
 """

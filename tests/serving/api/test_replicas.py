@@ -8,12 +8,9 @@ import pytest
 from fastapi.testclient import TestClient
 from xoscar.errors import ServerClosed
 
-from tests.serving.test_routes import PATH, Api, Cluster, Stream, client
-from xinference_tts_plugin import catalog
+from tests.serving.api.test_routes import PATH, Api, Cluster, Stream, client
 from xinference_tts_plugin.errors import ModelLost
-from xinference_tts_plugin.serving.api import replicas
-from xinference_tts_plugin.serving.api import streaming as responses
-from xinference_tts_plugin.serving.xinference import workers
+from xinference_tts_plugin.serving.api import replicas, streaming
 
 HELLO = {"model": "ours", "input": "Hi.", "stream": False}
 
@@ -39,7 +36,7 @@ def cluster(monkeypatch):
 
     monkeypatch.setattr(Api, "_get_supervisor_ref", supervisor)
     monkeypatch.setattr(replicas, "_described", {})
-    for name in ("PATIENCE", "PROBE_EVERY", "PROBE_WITHIN"):
+    for name in ("LOOKUP_TIMEOUT", "PROBE_EVERY", "PROBE_WITHIN"):
         monkeypatch.setattr(replicas, name, 0.02)
     return cluster
 
@@ -117,15 +114,15 @@ def test_a_slow_replica_is_waited_for_while_it_answers_probes(cluster):
         async def speak():
             return [await probes.get() for _ in range(5)]
 
-        assert len(await replicas.answer(SimpleNamespace(get_pid=get_pid), speak())) == 5
+        assert len(await replicas.call(SimpleNamespace(get_pid=get_pid), speak())) == 5
         with pytest.raises(ModelLost):
-            await replicas.answer(SimpleNamespace(get_pid=frozen), speak())
+            await replicas.call(SimpleNamespace(get_pid=frozen), speak())
 
     asyncio.run(slow())
 
 
 def test_a_stream_that_nobody_takes_is_dropped_and_released(cluster, monkeypatch):
-    monkeypatch.setattr(responses, "MAX_STALL", 0.02)
+    monkeypatch.setattr(streaming, "MAX_STALL", 0.02)
     app, destroyed, sent = client().app, [], []
 
     async def destroy(stream):
@@ -143,69 +140,3 @@ def test_a_stream_that_nobody_takes_is_dropped_and_released(cluster, monkeypatch
     assert destroyed
     assert cluster.released
     assert all(message["more_body"] for message in sent[1:])
-
-
-class Worker:
-    def __init__(self, address, engine):
-        self.address, self.engine = address, engine
-
-    async def get_model_registration(self, kind, name):
-        return SimpleNamespace(engine=self.engine) if name in catalog.entries() else None
-
-
-@pytest.fixture
-def supervisor():
-    """Xinference's own signatures and its way to pick workers, on one worker with the plugin and one without."""
-    from xinference.core.supervisor import SupervisorActor
-
-    class Supervisor:
-        _worker_address_to_worker = {"a:1": Worker("a:1", "tts-plugin"), "b:1": Worker("b:1", "PyTorch")}  # noqa: RUF012
-        _get_worker_refs_by_ip = SupervisorActor._get_worker_refs_by_ip
-        _resolve_worker_addresses = SupervisorActor._resolve_worker_addresses
-        _get_worker_host = staticmethod(SupervisorActor._get_worker_host)
-        describe_model = Cluster.describe_model
-
-    def standing_in(name):
-        async def method(*arguments, **options):
-            return "launched"
-
-        method.__wrapped__ = getattr(SupervisorActor, name).__wrapped__  # which shows that the hook has attached
-        setattr(Supervisor, name, method)
-
-    standing_in("_launch_builtin_model")
-    standing_in("_add_model_replica")
-    workers.attach(SimpleNamespace(SupervisorActor=Supervisor))
-    return Supervisor()
-
-
-def on(address):
-    return SimpleNamespace(devices=[SimpleNamespace(worker_ip=address)])
-
-
-@pytest.mark.parametrize(
-    ("name", "engine", "placement", "refused"),
-    [
-        ("FishSpeech-1.5", "TTS-plugin", {}, True),
-        ("Piper", None, {}, True),
-        ("Piper", None, {"worker_ip": "b"}, True),
-        ("Piper", None, {"replica_config": [on("a:1"), on("b:1")]}, True),
-        ("Piper", None, {"worker_ip": "a"}, False),
-        ("Piper", None, {"replica_config": [on("a:1")]}, False),
-        ("Piper", None, {"worker_ip": "a typo, which Xinference reports"}, False),
-        ("FishSpeech-1.5", None, {}, False),
-    ],
-)
-def test_a_launch_that_could_reach_a_worker_without_the_plugin_is_refused(supervisor, name, engine, placement, refused):
-    launch = supervisor._launch_builtin_model("uid", name, None, None, None, engine, "audio", **placement)
-    if refused:
-        with pytest.raises(ValueError, match=r"missing on the worker at b:1\. Install"):
-            asyncio.run(launch)
-    else:
-        assert asyncio.run(launch) == "launched"
-
-
-def test_so_is_another_replica(supervisor):
-    assert asyncio.run(supervisor._add_model_replica("ours", on("a:1"))) == "launched"
-    assert asyncio.run(supervisor._add_model_replica("other")) == "launched"
-    with pytest.raises(ValueError, match="missing on the worker at b:1"):
-        asyncio.run(supervisor._add_model_replica("ours"))

@@ -15,10 +15,8 @@ from xinference_tts_plugin.audio import FORMATS, encode
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
 from xinference_tts_plugin.pipeline.voice_resolver import Casting
-from xinference_tts_plugin.serving.replica import adapter
-from xinference_tts_plugin.serving.replica import incremental as dictation
-from xinference_tts_plugin.serving.replica import synthesis as replies
-from xinference_tts_plugin.serving.replica.messages import Order, Piece
+from xinference_tts_plugin.serving.replica import adapter, synthesis
+from xinference_tts_plugin.serving.replica.messages import AudioChunk, ReplicaRequest
 from xinference_tts_plugin.voices import Directory
 
 
@@ -30,15 +28,15 @@ def replica(checkpoint):
         yield replica
 
 
-def order(text="Hello.", voice="default", **fields):
-    return Order(text, {"voice": voice, "max_new_tokens": 3}, Directory(), "pcm", **{"live": True} | fields)
+def replica_request(text="Hello.", voice="default", **fields):
+    return ReplicaRequest(text, {"voice": voice, "max_new_tokens": 3}, Directory(), "pcm", **{"live": True} | fields)
 
 
 @pytest.mark.parametrize("started", [True, False])
 def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(replica, started):
     async def drop():
         before = set(threading.enumerate())
-        stream = await replica.speech(order=order("", dictated=True))
+        stream = await replica.speech(tts_request=replica_request("", incremental=True))
         (feeder,) = (thread for thread in set(threading.enumerate()) - before if thread.name == "tts-feeder")
         if started:
             await anext(stream)
@@ -50,16 +48,16 @@ def test_a_dropped_stream_frees_the_thread_that_waits_for_its_text(replica, star
     assert not replica._streams
 
 
-@pytest.mark.parametrize("dictated", [False, True])
-def test_hanging_up_ends_a_stream_s_threads_though_its_generator_is_kept(replica, dictated):
+@pytest.mark.parametrize("incremental", [False, True])
+def test_hanging_up_ends_a_stream_s_threads_though_its_generator_is_kept(replica, incremental):
     async def leave():
-        before, asked = set(threading.enumerate()), order(ENDLESS_TEXT, dictated=dictated)
-        stream = await replica.speech(order=asked)
+        before, asked = set(threading.enumerate()), replica_request(ENDLESS_TEXT, incremental=incremental)
+        stream = await replica.speech(tts_request=asked)
         await anext(stream)
         waiting = asyncio.ensure_future(anext(stream))
         await asyncio.sleep(0)
         ours = [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("tts-")]
-        await replica.hang_up(asked.id)
+        await replica.cancel_stream(asked.id)
         await asyncio.wait_for(waiting, 60)
         assert len(ours) >= 2
         await asyncio.to_thread(until, lambda: not any(thread.is_alive() for thread in ours))
@@ -69,9 +67,9 @@ def test_hanging_up_ends_a_stream_s_threads_though_its_generator_is_kept(replica
 
 def test_a_turn_whose_server_has_gone_does_not_wait_for_ever(replica, monkeypatch):
     async def wait():
-        return [packed async for packed in await replica.speech(order=order("", dictated=True))]
+        return [packed async for packed in await replica.speech(tts_request=replica_request("", incremental=True))]
 
-    monkeypatch.setattr(dictation, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(synthesis, "IDLE_SECONDS", 0.01)
     with pytest.raises(SynthesisFailed, match="never came"):
         asyncio.run(wait())
 
@@ -79,23 +77,25 @@ def test_a_turn_whose_server_has_gone_does_not_wait_for_ever(replica, monkeypatc
 def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica, monkeypatch):
     preparing, prepared, speaker = threading.Semaphore(0), threading.Event(), Casting.speaker
 
-    def slowly(casting, request, name, *arguments, **options):
+    def slowly(casting, asked, name, *arguments, **options):
         if name == "ryan":
             preparing.release()
             assert prepared.wait(60)
-        return speaker(casting, request, name, *arguments, **options)
+        return speaker(casting, asked, name, *arguments, **options)
 
     async def crowd():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
-        slow = [asyncio.create_task(replica.speech(order=order(voice="ryan", live=False))) for _ in range(2)]
+        slow = [
+            asyncio.create_task(replica.speech(tts_request=replica_request(voice="ryan", live=False))) for _ in range(2)
+        ]
         for _ in slow:
             await asyncio.to_thread(preparing.acquire)
-        stream = await replica.speech(order=order())
+        stream = await replica.speech(tts_request=replica_request())
         with pytest.raises(Overloaded):
-            await replica.speech(order=order())
-        assert [Piece.unpack(packed) async for packed in stream][-1].last
+            await replica.speech(tts_request=replica_request())
+        assert [AudioChunk.unpack(packed) async for packed in stream][-1].last
         prepared.set()
-        assert all(Piece.unpack(packed).audio for packed in await asyncio.gather(*slow))
+        assert all(AudioChunk.unpack(packed).audio for packed in await asyncio.gather(*slow))
 
     monkeypatch.setattr(Casting, "speaker", slowly)
     asyncio.run(crowd())
@@ -103,8 +103,8 @@ def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica,
 
 @pytest.mark.parametrize("container", FORMATS)
 def test_a_whole_reply_is_the_file_that_python_would_write(replica, container):
-    asked = replace(order("Hello. [pause 1] Again.", live=False), container=container)
-    reply = Piece.unpack(asyncio.run(replica.speech(order=asked)))
+    asked = replace(replica_request("Hello. [pause 1] Again.", live=False), container=container)
+    reply = AudioChunk.unpack(asyncio.run(replica.speech(tts_request=asked)))
     speech = replica._model.synthesize(asked.text, seed=reply.seed, **asked.options)
     assert reply.audio == encode(speech.audio, speech.sample_rate, container)
 
@@ -112,10 +112,13 @@ def test_a_whole_reply_is_the_file_that_python_would_write(replica, container):
 def test_a_whole_reply_that_outgrows_its_limit_is_refused_and_a_stream_is_not(replica, monkeypatch):
     async def ask():
         with pytest.raises(InvalidRequest, match=r"at most 1 MB\. Ask for a stream"):
-            await replica.speech(order=order("[pause 60]", live=False))
-        return [Piece.unpack(packed).audio async for packed in await replica.speech(order=order("[pause 60]"))]
+            await replica.speech(tts_request=replica_request("[pause 60]", live=False))
+        return [
+            AudioChunk.unpack(packed).audio
+            async for packed in await replica.speech(tts_request=replica_request("[pause 60]"))
+        ]
 
-    monkeypatch.setattr(replies, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr(synthesis, "MAX_FILE_BYTES", 2**20)
     assert len(b"".join(asyncio.run(ask()))) == 60 * 24000 * 2
 
 
@@ -125,9 +128,9 @@ def test_a_replica_whose_engine_has_stopped_ends_its_process_to_be_replaced(repl
         monkeypatch.setattr(os, "_exit", exits.put_nowait)
         for _ in range(2):
             with pytest.raises(ModelLost, match="ZeroDivisionError"):
-                await replica.speech(order=order(live=False))
+                await replica.speech(tts_request=replica_request(live=False))
         return await asyncio.wait_for(exits.get(), 60)
 
-    monkeypatch.setattr(adapter, "_LAST_WORDS_SECONDS", 0)
+    monkeypatch.setattr(adapter, "_EXIT_DELAY", 0)
     monkeypatch.setattr(FrameWorker, "step", lambda *arguments: 1 / 0)
     assert asyncio.run(speak_twice()) == 1
