@@ -65,9 +65,7 @@ def _build(entry: Entry, folder: Path, hub: str | None) -> Family:
     from hydra.utils import instantiate
 
     # As a partial, so that Hydra does not wrap the family's own errors.
-    construct = instantiate(
-        {**entry.model, "_target_": f"{entry.model['_target_']}.open"}, _partial_=True, _convert_="all"
-    )
+    construct = instantiate(entry.model, _target_=f"{entry.model['_target_']}.open", _partial_=True, _convert_="all")
     if entry.on_demand and not missing(folder, entry.contents):  # a user's own checkpoint gets nothing added
         return construct(folder, on_demand={name: partial(download_part, entry, name, hub) for name in entry.on_demand})
     return construct(folder)

@@ -79,9 +79,8 @@ def _snapshot(hub: str, source: Source, patterns: Sequence[str] | None, offline:
         from huggingface_hub import snapshot_download
 
     allowed = list(patterns) if patterns else None
-    return Path(
-        snapshot_download(source.id, revision=source.revision, allow_patterns=allowed, local_files_only=offline)
-    )
+    folder = snapshot_download(source.id, revision=source.revision, allow_patterns=allowed, local_files_only=offline)
+    return Path(folder)
 
 
 def _cause(error: BaseException) -> str:

@@ -44,6 +44,11 @@ def _cause(error: Exception) -> str:
     return f"it lacks {error}" if isinstance(error, KeyError) else str(error).strip().split("\n")[0]
 
 
+def check_fit(fits: bool, path: Path, config: Path) -> None:
+    if not fits:
+        raise CheckpointError(f"{path} does not belong with {config}: sizes differ.")
+
+
 def read_json(path: Path) -> Any:
     with reading(path):
         return json.loads(path.read_text(encoding="utf-8-sig"))

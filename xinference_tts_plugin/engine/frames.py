@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from statistics import median
 
@@ -78,10 +78,10 @@ class FrameWorker:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        codec_thread = (
-            self._codec_thread.running(self._thread(codec=True)) if self.runner.concurrent_codec else nullcontext()
-        )
-        with self._thread(codec=False), codec_thread:
+        with ExitStack() as stack:
+            stack.enter_context(self._thread(codec=False))
+            if self.runner.concurrent_codec:
+                stack.enter_context(self._codec_thread.running(self._thread(codec=True)))
             yield
 
     @contextmanager

@@ -88,15 +88,13 @@ class FSQEncoder(nn.Linear):
 class FSQCodebook(nn.Module):
     """The vector that each FSQ code stands for."""
 
-    points: Tensor
-
     def __init__(self, width: int, levels: Sequence[int]) -> None:
         super().__init__()
         self.project_out = nn.Linear(len(levels), width)
         with torch.device("cpu"):
             bases = torch.tensor(levels)
             digits = torch.arange(math.prod(levels))[:, None] // torch.tensor(_place_values(levels)) % bases
-        self.register_buffer("points", digits / (bases // 2) - 1, persistent=False)
+        self.points = nn.Buffer(digits / (bases // 2) - 1, persistent=False)
 
     @property
     def weight(self) -> Tensor:

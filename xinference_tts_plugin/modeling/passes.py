@@ -145,12 +145,10 @@ def fuse_activations(root: nn.Module) -> None:
 
 
 class StackedEmbeddings(nn.Module):
-    codebooks: Tensor
-
     def __init__(self, source: Embeddings) -> None:
         super().__init__()
         self.weight = frozen(torch.stack([table.weight for table in source]))  # type: ignore[misc]
-        self.register_buffer("codebooks", torch.arange(len(source)), persistent=False)
+        self.codebooks = nn.Buffer(torch.arange(len(source)), persistent=False)
 
     def forward(self, codes: Tensor) -> Tensor:
         return self.weight[self.codebooks[: codes.shape[-1]], codes]

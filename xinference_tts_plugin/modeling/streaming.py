@@ -98,7 +98,8 @@ class ConvTranspose(nn.ConvTranspose1d, StreamingModule):
         self.left, self.right = (kernel - 1) // stride - right, right
 
     def forward(self, x: Tensor, state: StreamState) -> Tensor:  # type: ignore[override]
-        window, overlap = state.window(self, x, self.left, self.right), self.left + self.right
+        window = state.window(self, x, self.left, self.right)
+        overlap = self.left + self.right
         if len(window) <= overlap:
             return x.new_empty(0, self.out_channels)
         return super().forward(window.T).T[overlap * self.stride[0] : len(window) * self.stride[0]]

@@ -127,15 +127,13 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    frequencies: Tensor
-
     def __init__(self, c: TransformerConfig) -> None:
         super().__init__()
         self.config = c
         self.layers: Any = nn.ModuleList(Block(c, layer) for layer in range(c.layers))
         self.norm: Any = nn.RMSNorm(c.width, c.norm_eps) if c.final_norm else nn.Identity()
         # Kept as raw bits, so that casting the model to bfloat16 does not round them.
-        self.register_buffer("frequencies", c.frequencies().view(torch.int32), persistent=False)
+        self.frequencies = nn.Buffer(c.frequencies().view(torch.int32), persistent=False)
 
     def new_cache(self, slots: int, capacity: int) -> KVCache:
         like = next(self.parameters())
@@ -151,9 +149,8 @@ class Transformer(nn.Module):
         positions = torch.arange(x.shape[1], device=x.device)[None]
         if starts is not None:
             positions = starts[:, None] + positions
-        context = AttentionContext(
-            positions, positions[..., None, None] * self.frequencies.view(torch.float32), cache, slots
-        )
+        angles = positions[..., None, None] * self.frequencies.view(torch.float32)
+        context = AttentionContext(positions, angles, cache, slots)
         if self.config.rope_bfloat16:
             context.cos, context.sin = context.cos.bfloat16().float(), context.sin.bfloat16().float()
         for block in self.layers:

@@ -84,28 +84,23 @@ class SpeechRequest:
         options = {name: well_formed(value) if isinstance(value, str) else value for name, value in options.items()}
         given = capabilities.options.respell({name: value for name, value in options.items() if not absent(value)})
         own_names = capabilities.options.model_fields.keys()
-        if stray := [
-            name for name in options if name in given and name not in {*SharedOptions.model_fields, *own_names}
-        ]:
-            raise unknown("option", stray[0], [*SharedOptions.model_fields, *own_names])
+        known = [*SharedOptions.model_fields, *own_names]
+        if stray := [name for name in options if name in given and name not in known]:
+            raise unknown("option", stray[0], known)
         own = validated(capabilities.options, {name: given[name] for name in given if name in own_names})
         shared = validated(SharedOptions, {name: given[name] for name in given if name not in own_names})
         _check_abilities(shared, capabilities)
         chosen = {name: value for name in asdict(capabilities.sampling) if (value := getattr(shared, name)) is not None}
         seed = secrets.randbits(31) if shared.seed in (None, -1) else shared.seed
         assert seed is not None
-        return cls(
-            shared, own, _language(shared.language, capabilities), replace(capabilities.sampling, **chosen), seed
-        )
+        language = _language(shared.language, capabilities)
+        return cls(shared, own, language, replace(capabilities.sampling, **chosen), seed)
 
 
 def _check_abilities(shared: SharedOptions, capabilities: Capabilities) -> None:
     if shared.prompt_speech is not None and not capabilities.clones:
-        instead = (
-            f"choose a voice ({', '.join(capabilities.presets)})"
-            if capabilities.presets
-            else "describe one in instruct"
-        )
+        presets = ", ".join(capabilities.presets)
+        instead = f"choose a voice ({presets})" if presets else "describe one in instruct"
         raise InvalidRequest(
             f"This model cannot clone a voice. Leave prompt_speech out and {instead}, or use a model that clones."
         )

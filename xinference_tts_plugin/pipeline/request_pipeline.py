@@ -117,10 +117,8 @@ class RequestPipeline:
         cap = self.request.shared.max_new_tokens
         budget = guard.frame_budget(segment_input.text, self.engine.limits.frame_seconds)
         budget = min(budget, self.family.capabilities.max_new_tokens or budget)
-        keeps_voice = self.family.invents_voice(segment_input)
-        return Job(
-            segment_input, self.listener, cap or budget, capped=cap is not None, keeps_voice=keeps_voice, trim=trim
-        )
+        invents = self.family.invents_voice(segment_input)
+        return Job(segment_input, self.listener, cap or budget, capped=cap is not None, keeps_voice=invents, trim=trim)
 
     def chunks(self) -> Iterator[np.ndarray]:
         try:

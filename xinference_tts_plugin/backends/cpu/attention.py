@@ -53,13 +53,16 @@ def _product(layout: Matrix, tiles: np.ndarray, x: np.ndarray, out: np.ndarray) 
 @parallel
 def _place(task: int, k: np.ndarray, v: np.ndarray, start: int, keys: np.ndarray, values: np.ndarray) -> None:
     """Lay one head of a run out as tiles: keys [tiles, size, columns] and values [tiles, frames, columns]."""
-    row, head, size, columns = task // k.shape[2], task % k.shape[2], k.shape[3], keys.shape[3]
+    row, head = task // k.shape[2], task % k.shape[2]
+    size, columns = k.shape[3], keys.shape[3]
     for frame in range(k.shape[1]):
-        key, key_tile, column = k[row, frame, head], keys[task, (start + frame) // columns], (start + frame) % columns
+        position = start + frame
+        column = position % columns
+        key, key_tile = k[row, frame, head], keys[task, position // columns]
         for i in range(size):
             key_tile[i, column] = key[i]
         for tile in range(values.shape[1]):
-            value, target = v[row, frame, head, tile * columns :], values[task, tile, start + frame]
+            value, target = v[row, frame, head, tile * columns :], values[task, tile, position]
             for i in range(min(columns, len(value))):
                 target[i] = value[i]
 
@@ -95,7 +98,8 @@ def _attend(
     pool: np.ndarray, layout: Matrix, q: np.ndarray, keys: np.ndarray, values: np.ndarray, visible: np.ndarray
 ) -> np.ndarray:
     batch, heads, frames, size = q.shape
-    scores, out = np.empty((len(keys), QUERIES, values.shape[2]), f32), np.empty((batch, frames, heads, size), f32)
+    scores = np.empty((len(keys), QUERIES, values.shape[2]), f32)
+    out = np.empty((batch, frames, heads, size), f32)
     _heads(pool, len(keys), (layout, q, keys, values, visible, scores, out))
     return out
 

@@ -174,7 +174,8 @@ class KernelConv(StreamingModule):
 class WinogradConv(KernelConv):
     def prepare(self, weight: Tensor, bias: Tensor, kind: type[Matrix]) -> None:
         self.matrix, self.bias = winograd.pack_points(kind, weight), bias.numpy()
-        self.step, self.reach = winograd.OUTPUTS * self.dilation, winograd.reach(weight.shape[2]) * self.dilation
+        self.step = winograd.OUTPUTS * self.dilation
+        self.reach = winograd.reach(weight.shape[2]) * self.dilation
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         if len(out):

@@ -56,7 +56,8 @@ def _multiply(
     task: int, matrix: Matrix, layer: int, x: np.ndarray, dilation: int, skip: np.ndarray, out: np.ndarray
 ) -> None:
     block, tile = task // matrix.bias.shape[1], task % matrix.bias.shape[1]
-    row, end, reach = block * BLOCK, min((block + 1) * BLOCK, len(out)), len(x) - len(out)
+    row, end = block * BLOCK, min((block + 1) * BLOCK, len(out))
+    reach = len(x) - len(out)
     multiply_rows(matrix, layer, tile, x[row : end + reach], dilation, skip[row:end], out[row:end])
 
 

@@ -50,7 +50,8 @@ def quantize_weights(weight: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
 @intrinsic
 def quantize_group(typing: Any, matrix: Any, x: Any, out: Any) -> Any:
     """Write up to `GROUP` floats from the start of x into out, as int8 with a scale and `matrix`'s offset."""
-    floats, ints, offset = Vector(F32, GROUP), Vector(I32, GROUP), LAYOUTS[matrix.instance_class].offset
+    floats, ints = Vector(F32, GROUP), Vector(I32, GROUP)
+    offset = LAYOUTS[matrix.instance_class].offset
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
         code = Code(context, b)

@@ -172,6 +172,5 @@ class KernelSampler(nn.Module):
         masks = [NO_MASK if mask is None else np.ascontiguousarray(mask.numpy()) for mask in (seen, banned, repeated)]
         if any(mask is not NO_MASK and mask.shape != scores.shape for mask in masks):
             raise ValueError(f"the masks must fit logits of shape {scores.shape}")
-        return torch.from_numpy(
-            sample(scores, sampling_arrays(sampling, len(scores)), codebook, *masks, self.top_p_mode)
-        )
+        chosen = sample(scores, sampling_arrays(sampling, len(scores)), codebook, *masks, self.top_p_mode)
+        return torch.from_numpy(chosen)

@@ -59,7 +59,8 @@ def _quads(code: Code, layout: Layout, stored: list[Value]) -> Iterator[list[Val
 
 def _add_quads(code: Code, layout: Layout, sums: list[list[Value]], stored: list[Value], rows: list[Value]) -> None:
     """sums[row][half] += rows · the weights that are stored at these places, in integers."""
-    b, partial_sums, last = code.b, dict[Value, Value](), len(stored) * 8 // layout.bits - 1
+    b, partial_sums = code.b, dict[Value, Value]()
+    last = len(stored) * 8 // layout.bits - 1
     for quad, pair in enumerate(_quads(code, layout, stored)):
         for row, halves in zip(rows, sums, strict=True):
             x = code.splat(code.load(row, I32, 4 * quad), layout.lanes)
@@ -81,7 +82,8 @@ def _add_integers(
     b, lanes = code.b, layout.lanes
     ints, floats, piece = Vector(I32, lanes), Vector(F32, lanes), 4 * layout.columns
     sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
-    pieces, together = GROUP * layout.bits // 32, PLANES if len(rows) < 4 else 2  # more would make LLVM spill the sums
+    pieces = GROUP * layout.bits // 32
+    together = PLANES if len(rows) < 4 else 2  # more would make LLVM spill the sums
     with cgutils.for_range(b, b.sdiv(size, I64(GROUP_BYTES))) as group:
         weights = code.at(tile.weights, group.index, pieces // PLANES * piece)
         inputs = [code.at(row, group.index, GROUP_BYTES) for row in rows]

@@ -110,7 +110,8 @@ def _attention(
     """One row's key/value head and the query heads that share it, step after step."""
     heads, kv_heads, capacity = out.shape[2], cache.shape[2], cache.shape[3]
     row, kv_head = task // kv_heads, task % kv_heads
-    keys, values, group = cache[0, slots[row], kv_head], cache[1, slots[row], kv_head], heads // kv_heads
+    keys, values = cache[0, slots[row], kv_head], cache[1, slots[row], kv_head]
+    group = heads // kv_heads
     for step in range(out.shape[1]):
         position, token, rotation = starts[row] + step, qkv[row, step], rotations[row, step]
         _rotate(token[heads + kv_head], norms, np.int64(1), eps, rotation, keys[position % capacity])
@@ -145,7 +146,8 @@ def forward(
     starts: np.ndarray,
 ) -> np.ndarray:
     rows, steps, width = inputs.shape
-    tokens, kv_heads, head_dim, eps = rows * steps, cache.shape[3], cache.shape[5], weights.eps
+    _, _, _, kv_heads, _, head_dim = cache.shape
+    tokens, eps = rows * steps, weights.eps
     for row in range(rows):
         fits = starts[row] + steps <= cache.shape[4] or weights.window <= cache.shape[4]
         if not (0 <= slots[row] < cache.shape[2] and starts[row] >= 0 and fits):

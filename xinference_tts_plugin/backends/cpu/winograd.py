@@ -63,9 +63,8 @@ def _transform(table: np.ndarray) -> Any:
 
         def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
             code = Code(context, b)
-            (source, (_, width), (source_bytes, _)), (target, _, (target_bytes, _)) = (
-                code.array(signature.args[i], values[i]) for i in (1, 2)
-            )
+            source, (_, width), (source_bytes, _) = code.array(signature.args[1], values[1])
+            target, _, (target_bytes, _) = code.array(signature.args[2], values[2])
             with cgutils.for_range(b, b.sdiv(width, I64(floats.count))) as vector:
                 first, result = (code.at(start, vector.index, 4 * floats.count) for start in (source, target))
                 rows = [code.load(code.at(first, row, source_bytes), floats) for row in range(table.shape[1])]
@@ -80,7 +79,8 @@ def _transform(table: np.ndarray) -> Any:
     return transform
 
 
-_to_points, _to_outputs = _transform(np.linalg.inv(_evaluation(POINTS)).T), _transform(_evaluation(OUTPUTS).T)
+_to_points = _transform(np.linalg.inv(_evaluation(POINTS)).T)
+_to_outputs = _transform(_evaluation(OUTPUTS).T)
 
 
 @parallel
@@ -121,7 +121,8 @@ def convolve(
     inputs, outputs = x.shape[1], out.shape[1]
     # Laying `dilation` rows side by side makes a dilated convolution an ordinary one.
     wide_x, wide_out = x.reshape(-1, dilation * inputs), out.reshape(-1, dilation * outputs)
-    steps, further = len(wide_out) // OUTPUTS, (len(wide_x) - len(wide_out) + 1 - TAPS) // OUTPUTS
+    steps = len(wide_out) // OUTPUTS
+    further = (len(wide_x) - len(wide_out) + 1 - TAPS) // OUTPUTS
     most = min(steps, max(1, BLOCK // dilation))
     before = np.empty((POINTS, most + further, dilation * inputs), f32)
     after = np.empty((POINTS, most, dilation * outputs), f32)
@@ -131,6 +132,5 @@ def convolve(
         _transform_inputs(pool, count + further, (matrix, wide_x[row:], before))
         product = matrix, narrow_before, dilation, further * dilation, count * dilation, narrow_after
         _multiply(pool, POINTS * matrix.bias.shape[1], product)
-        _transform_outputs(
-            pool, count, (matrix, after, bias, skip[row * dilation :], wide_out[row:], out[row * dilation :])
-        )
+        narrow_row = row * dilation
+        _transform_outputs(pool, count, (matrix, after, bias, skip[narrow_row:], wide_out[row:], out[narrow_row:]))

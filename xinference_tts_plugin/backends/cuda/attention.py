@@ -106,7 +106,8 @@ class TritonAttention(nn.Module):
         norms = (self.q_norm.weight, self.k_norm.weight) if c.qk_norm else (qkv, qkv)
         entries = cache.data[self.layer], context.slots, context.positions
         sizes = steps, cache.data.shape[2], cache.capacity
-        lanes, block = triton.next_power_of_2(c.head_dim), min(64, triton.next_power_of_2(cache.capacity))
+        lanes = triton.next_power_of_2(c.head_dim)
+        block = min(64, triton.next_power_of_2(cache.capacity))
         heads: dict[str, Any] = {"HEADS": c.heads, "KV_HEADS": c.kv_heads, "SIZE": c.head_dim}
         arguments = qkv, *norms, context.cos, context.sin, *entries, *sizes, c.norm_eps
         _rotate_and_store[rows * steps, sum(c.qkv_heads)](

@@ -1,4 +1,4 @@
-"""A codec's common chunks as graphs. A stream's captured is copied in and out, so one graph serves every stream."""
+"""A codec's common chunks as graphs. A stream's state is copied in and out, so one graph serves every stream."""
 
 from __future__ import annotations
 
@@ -33,24 +33,21 @@ class CapturedChunk:
         self.graph = Graph(decode, [codes, *state.tensors.values()], pool)
 
     def __call__(self, codes: Tensor, state: StreamState) -> Tensor:
-        samples, *tensors = (
-            output.clone() for output in self.graph(codes, *map(state.tensors.__getitem__, self.reads))
-        )
+        outputs = self.graph(codes, *(state.tensors[owner] for owner in self.reads))
+        samples, *tensors = (output.clone() for output in outputs)
         state.tensors = dict(zip(self.writes, tensors, strict=True))
         return samples
 
 
 class CapturedCodec:
-    """Captures a stream's first chunk, like the given one, and chunks of every size once its captured has settled."""
+    """Captures a stream's first chunk, like the given one, and chunks of every size once its state has settled."""
 
     def __init__(self, codec: Codec, first: Tensor, state: StreamState, pool: Any) -> None:
         self.codec, settled = codec, state.copy()
         filler = first.new_zeros(2 * SIZES[0], first.shape[1])
         codec(filler, settled)
         examples = [*((filler[:size], settled) for size in SIZES), (first, state.copy())]
-        self.chunks = {
-            (len(codes), _shapes(captured)): CapturedChunk(codec, codes, captured, pool) for codes, captured in examples
-        }
+        self.chunks = {(len(codes), _shapes(old)): CapturedChunk(codec, codes, old, pool) for codes, old in examples}
 
     def __call__(self, codes: Tensor, state: StreamState) -> Tensor:
         """Decode in the largest captured chunks that fit, and eagerly where none does."""
