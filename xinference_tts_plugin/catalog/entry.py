@@ -28,16 +28,17 @@ class Source:
 @dataclass(frozen=True)
 class Entry:
     name: str
-    family: str
+    family: str  # also the name of its extra, if it has one
     description: str
     model: Mapping[str, Any]  # Hydra's `_target_`, and the constructor's arguments after the folder
     hubs: Mapping[str, Source]
     contents: tuple[str, ...]  # a download is complete once it holds all of these
+    # A voice is designed from a description, and created from attributes.
     abilities: tuple[Literal["presets", "cloning", "instructions", "design", "creation"], ...]
     languages: tuple[str, ...]  # ISO 639-1
     size: int  # bytes to download
     licence: str
-    commercial: bool
+    commercial: bool  # the licence allows commercial use
     files: tuple[str, ...] | None = None  # patterns that narrow the download; None takes the whole repository
     on_demand: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # parts fetched on first use, by name
     quantizations: tuple[str, ...] = QUANTIZATIONS
