@@ -24,7 +24,7 @@ MAX_CPU_SECONDS = 8.0  # seconds of CPU time for each minute that is allowed; an
 SILENCE = 1e-4  # peak to peak: the last two bits of 16
 STRAY_PACKETS = 2  # a tag or a cut-off frame at the end of a file does not make it unreadable
 
-# These hold their own audio. Playlists and scripts (hls, concat, dash) would open what they name.
+# No playlists or scripts (hls, concat, dash): FFmpeg would open the files and URLs in them.
 CONTAINERS = "wav,w64,aiff,caf,au,flac,mp3,aac,ogg,mov,matroska,amr,asf"
 MP4_PACKET_COUNT = re.compile(rb"(?s)(?:stsz|stz2)\0{4}.{4}(.{4})")
 # Before version 19, PyAV has to be told not to refuse a file whose tags are not UTF-8.
@@ -91,7 +91,8 @@ def _container_options() -> dict[str, str]:
     decoders = []  # without a list, FFmpeg decodes every picture in a file just to describe it
     for name in av.codecs_available:
         with suppress(ValueError):
-            decoders += [name] if av.Codec(name, "r").type == "audio" else []
+            if av.Codec(name, "r").type == "audio":
+                decoders.append(name)
     return {
         "format_whitelist": CONTAINERS,
         "protocol_whitelist": "none",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -21,7 +22,9 @@ ONE_THREAD: dict[str, Any] = {"threads": 1} if hasattr(av.AudioResampler, "threa
 def audio_frame(samples: np.ndarray, sample_rate: int, position: int) -> av.AudioFrame:
     """Samples as FFmpeg takes them. `position` counts the samples that came before."""
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32)[None], format="flt", layout="mono")
-    frame.sample_rate, frame.time_base, frame.pts = sample_rate, Fraction(1, sample_rate), position
+    frame.sample_rate = sample_rate
+    frame.time_base = Fraction(1, sample_rate)
+    frame.pts = position
     return frame
 
 
@@ -40,12 +43,13 @@ class Resampler:
 class Tempo:
     """Faster or slower speech at the same pitch. In all, n samples become round(n / speed)."""
 
-    BLOCK = 256  # the filter always gets blocks of this size, so that it cannot see the caller's chunks
+    BLOCK = 256  # the filter always gets blocks of this size, so its output does not depend on the chunking
 
     def __init__(self, speed: float, sample_rate: int) -> None:
         if not MIN_SPEED <= speed <= MAX_SPEED:
             raise InvalidRequest(f"speed must be between {MIN_SPEED} and {MAX_SPEED:g}, not {speed}.")
-        self._speed, self._sample_rate = speed, sample_rate
+        self._speed = speed
+        self._sample_rate = sample_rate
         self._waiting = self._ready = NOTHING
         self._received = self._pushed = self._sent = 0
         # One atempo covers 0.5 to 2: it refuses less, and drops samples above.
@@ -60,8 +64,6 @@ class Tempo:
         ).configure()
 
     def write(self, samples: np.ndarray) -> np.ndarray:
-        if self._speed == 1:
-            return np.asarray(samples, np.float32)
         self._received += len(samples)
         self._filter(samples)
         return self._release()
@@ -82,12 +84,11 @@ class Tempo:
         for block in waiting[:whole].reshape(-1, self.BLOCK):
             self._graph.push(audio_frame(block, self._sample_rate, self._pushed))
             self._pushed += self.BLOCK
-            try:
+            with suppress(BlockingIOError):  # it wants more input
                 while True:
                     pieces.append(self._graph.pull().to_ndarray()[0])
-            except BlockingIOError:  # it wants more input
-                continue
-        self._waiting, self._ready = waiting[whole:], np.concatenate(pieces)
+        self._waiting = waiting[whole:]
+        self._ready = np.concatenate(pieces)
 
     def _release(self) -> np.ndarray:
         samples, self._ready = np.split(self._ready, [self._samples_due()])

@@ -6,10 +6,10 @@ import io
 import os
 import struct
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
@@ -97,20 +97,22 @@ class FileWriter:
         live: bool = False,
     ) -> None:
         spec = FILE_FORMATS[format]
-        options = {"flush_packets": "1", **spec.live_options} if live else spec.file_options
-        cover = cover if format == "m4b" else None
-        self._writer = _FFmpegWriter(file, spec, sample_rate, options, tags, cover) if spec.muxer else None
-        self._file, self._sample_rate = file, sample_rate
+        self._writer = _FFmpegWriter(file, spec, sample_rate, live) if spec.muxer else None
+        if self._writer:
+            self._writer.start(tags or {}, cover if format == "m4b" else None)
+        self._file = file
+        self._sample_rate = sample_rate
         self._header_needs_size = format == "wav" and not live
         self._pcm_size = 0
         if format == "wav":
-            file.write(_wav_header(sample_rate, None))
+            file.write(_wav_header(sample_rate, UNKNOWN_SIZE))
 
     def write(self, samples: np.ndarray) -> None:
         if self._writer:
             self._writer.write(samples)
             return
-        self._pcm_size += self._file.write(_pcm(samples))
+        self._file.write(np.rint(samples * 32768).clip(-32768, 32767).astype("<i2").tobytes())
+        self._pcm_size += 2 * len(samples)
         if self._header_needs_size and self._pcm_size + 36 >= UNKNOWN_SIZE:
             raise InvalidRequest("A WAV file holds at most 4 GB. Choose another format, such as FLAC.")
 
@@ -127,85 +129,72 @@ class Encoder:
 
     def __init__(self, format: str, sample_rate: int) -> None:
         _check_format(format)
-        self._pipe = _Pipe()
-        self._writer = FileWriter(cast("BinaryIO", self._pipe), format, sample_rate, live=True)
+        self._ready = bytearray()
+        # It cannot seek, so no muxer goes back to bytes that have been sent.
+        pipe = cast("BinaryIO", SimpleNamespace(write=self._ready.extend))
+        self._writer = FileWriter(pipe, format, sample_rate, live=True)
 
     def write(self, samples: np.ndarray) -> bytes:
         self._writer.write(samples)
-        return self._pipe.drain()
+        return self._drain()
 
     def finish(self) -> bytes:
         self._writer.finish()
-        return self._pipe.drain()
+        return self._drain()
 
-
-class _Pipe:
-    """A file that cannot seek, so that no muxer goes back to bytes that have been sent."""
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def write(self, data: bytes) -> int:
-        self._pieces.append(bytes(data))
-        return len(data)
-
-    def drain(self) -> bytes:
-        data, self._pieces = b"".join(self._pieces), []
+    def _drain(self) -> bytes:
+        data = bytes(self._ready)
+        self._ready.clear()
         return data
 
 
 class _FFmpegWriter:
     """FFmpeg's encoder and muxer, at the codec's lowest rate that is not below the audio's."""
 
-    def __init__(
-        self,
-        file: BinaryIO,
-        spec: Format,
-        sample_rate: int,
-        options: Mapping[str, str],
-        tags: Mapping[str, str] | None = None,
-        cover: bytes | None = None,
-    ) -> None:
+    def __init__(self, file: BinaryIO, spec: Format, sample_rate: int, live: bool) -> None:
         rates = av.Codec(spec.codec, "w").audio_rates or [sample_rate]
         self._rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))
         self._resampler = Resampler(sample_rate, self._rate)
         self._position = 0
+        options = {"flush_packets": "1", **spec.live_options} if live else spec.file_options
         # bitexact: no random stream id and no version string, so the same samples give the same bytes.
         self._container = av.open(file, "w", spec.muxer, container_options={"fflags": "+bitexact", **options})
         stream = self._container.add_stream(spec.codec, self._rate, dict(spec.codec_options), layout="mono")
         assert isinstance(stream, av.AudioStream)
         stream.codec_context.thread_count = 1  # also of its filter graph: see `effects.ONE_THREAD`
         self._stream = stream
-        self._container.metadata.update(tags or {})
-        if cover:
-            self._attach(cover)
+
+    def start(self, tags: Mapping[str, str], cover: bytes | None) -> None:
+        self._container.metadata.update(tags)
+        if cover and not self._attach(cover):
+            logger.warning("The cover is left out: it is too large, or not a JPEG or PNG picture that can be read.")
         self._container.start_encoding()
 
     def write(self, samples: np.ndarray) -> None:
         self._encode(self._resampler.write(samples))
 
-    def close(self, chapters: Sequence[ChapterMark] = ()) -> None:
+    def close(self, chapters: Sequence[ChapterMark]) -> None:
         self._encode(self._resampler.finish())
         self._container.mux(self._stream.encode(None))
         if chapters:
             self._container.set_chapters([_chapter(number, mark) for number, mark in enumerate(chapters)])
         self._container.close()
 
-    def _attach(self, cover: bytes) -> None:
+    def _attach(self, cover: bytes) -> bool:
         options = {"format_whitelist": "jpeg_pipe,png_pipe", "max_pixels": str(MAX_COVER_PIXELS)}
         try:
             picture = av.open(io.BytesIO(cover), "r", options=options)
         except av.FFmpegError:
-            picture = None
-        with picture or nullcontext():
-            if picture is None or not picture.streams.video[0].width:
-                logger.warning("The cover is left out: it is too large, or not a JPEG or PNG picture that can be read.")
-                return
+            return False
+        with picture:
+            if not picture.streams.video[0].width:
+                return False
             packet = av.Packet(cover)
             packet.stream = self._container.add_stream_from_template(picture.streams.video[0])
-            packet.stream.disposition = av.stream.Disposition.attached_pic
-            packet.pts = packet.dts = 0
-            self._container.mux(packet)
+        packet.stream.disposition = av.stream.Disposition.attached_pic
+        packet.pts = packet.dts = 0
+        self._container.mux(packet)
+        return True
 
     def _encode(self, samples: np.ndarray) -> None:
         if len(samples):
@@ -224,11 +213,7 @@ def _check_format(format: str) -> None:
         raise unknown("audio format", format, FORMATS)
 
 
-def _pcm(samples: np.ndarray) -> bytes:
-    return np.rint(samples * 32768).clip(-32768, 32767).astype("<i2").tobytes()
-
-
-def _wav_header(sample_rate: int, data_size: int | None) -> bytes:
-    riff_size, data_size = (UNKNOWN_SIZE, UNKNOWN_SIZE) if data_size is None else (36 + data_size, data_size)
+def _wav_header(sample_rate: int, data_size: int) -> bytes:
+    riff_size = min(36 + data_size, UNKNOWN_SIZE)
     mono_16_bit = struct.pack("<IHHIIHH", 16, 1, 1, sample_rate, 2 * sample_rate, 2, 16)
     return struct.pack("<4sI8s20s4sI", b"RIFF", riff_size, b"WAVEfmt ", mono_16_bit, b"data", data_size)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.signal import sosfilt
+from scipy.signal import bilinear, sosfilt
 
 from .effects import NOTHING
 
-HOP, HOPS_PER_BLOCK = 0.1, 4  # seconds: the standard's blocks of 400 ms overlap by three quarters
-OFFSET, ABSOLUTE_GATE, RELATIVE_GATE = -0.691, -70.0, -10.0
+HOP = 0.1  # seconds
+HOPS_PER_BLOCK = 4  # the standard's blocks of 400 ms overlap by three quarters
+OFFSET = -0.691
+ABSOLUTE_GATE, RELATIVE_GATE = -70.0, -10.0
 MAX_GAIN = 40.0  # dB
 KNEE = 0.8  # peaks above this are rounded off, where they would otherwise clip
 
@@ -18,19 +20,14 @@ KNEE = 0.8  # peaks above this are rounded off, where they would otherwise clip
 def _k_weighting(sample_rate: int) -> np.ndarray:
     """The standard's shelf and high-pass, from their analogue prototypes, since it lists them for 48 kHz only."""
 
-    def poles(frequency: float, q: float) -> tuple[float, list[float]]:
-        k = math.tan(math.pi * frequency / sample_rate)
-        return k, [1 + k / q + k * k, 2 * (k * k - 1), 1 - k / q + k * k]
+    def biquad(numerator: list[float], frequency: float, q: float) -> tuple[np.ndarray, np.ndarray]:
+        return bilinear(numerator, [1, 1 / q, 1], fs=0.5 / math.tan(math.pi * frequency / sample_rate))
 
-    q, high = 0.70718, 10 ** (3.99984 / 20)
-    k, shelf = poles(1681.974, q)
-    middle = math.sqrt(high) * k / q
-    _, high_pass = poles(38.1355, 0.50033)
-    sections = [
-        [high + middle + k * k, 2 * (k * k - high), high - middle + k * k, *shelf],
-        [high_pass[0], -2 * high_pass[0], high_pass[0], *high_pass],
-    ]
-    return np.array([np.divide(section, section[3]) for section in sections])
+    q = 0.70718
+    gain = 10 ** (3.99984 / 20)
+    shelf = biquad([gain, math.sqrt(gain) / q, 1], 1681.974, q)
+    _, denominator = biquad([1, 0, 0], 38.1355, 0.50033)
+    return np.array([np.concatenate(shelf), [1, -2, 1, *denominator]])
 
 
 class LoudnessMeter:
@@ -81,7 +78,8 @@ class LoudnessNormalizer:
         return self.finish() if self._meter.has_block else NOTHING
 
     def finish(self) -> np.ndarray:
-        samples, self._held = self._held, NOTHING
+        samples = self._held
+        self._held = NOTHING
         loudness = self._meter.loudness()
         if loudness is None or not len(samples):
             return samples

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Protocol
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,8 +11,9 @@ from .effects import MAX_SPEED, MIN_SPEED, NOTHING, Resampler, Tempo
 from .loudness import LoudnessNormalizer
 
 AUDIBLE = 0.003  # a peak of -50 dB
-# A codec may start with a faint click. So a sound must also reach an RMS of -56 dB over this many seconds.
-LEAST_RMS, RMS_WINDOW = 0.0015, 0.01
+# A codec may start with a faint click. So a sound must also reach an RMS of -56 dB over a short window.
+LEAST_RMS = 0.0015
+RMS_WINDOW = 0.01  # seconds
 LEAD, TAIL = 0.03, 0.06  # seconds of silence that a segment keeps at its edges
 JOIN = 0.004  # seconds of the fade from one piece to the next
 
@@ -29,21 +29,17 @@ class AudioOptions(BaseModel):
 
     def gap(self, paragraph: bool) -> float:
         """The caller's own pauses are exact, while the default ones follow the speed."""
-        asked, default = (self.paragraph_pause, 0.7) if paragraph else (self.sentence_pause, 0.25)
+        asked = self.paragraph_pause if paragraph else self.sentence_pause
+        default = 0.7 if paragraph else 0.25
         return default / self.speed if asked is None else asked
-
-
-class Effect(Protocol):
-    def write(self, samples: np.ndarray) -> np.ndarray: ...
-
-    def finish(self) -> np.ndarray: ...
 
 
 class Trimmer:
     """Bounds the silence at both ends. Silence is held back until more speech shows that it lies in the middle."""
 
     def __init__(self, sample_rate: int) -> None:
-        self._lead, self._tail = round(LEAD * sample_rate), round(TAIL * sample_rate)
+        self._lead = round(LEAD * sample_rate)
+        self._tail = round(TAIL * sample_rate)
         self._held = NOTHING
         self._recent = np.zeros(round(RMS_WINDOW * sample_rate))
         self._tail_left = 0
@@ -73,16 +69,21 @@ class Trimmer:
 
     def _sounds(self, samples: np.ndarray) -> np.ndarray:
         """The positions of the samples that are not silence."""
-        window, joined = len(self._recent), np.concatenate([self._recent, samples])
+        window = len(self._recent)
+        joined = np.concatenate([self._recent, samples])
         self._recent = joined[-window:].copy()
         energy = np.cumsum(joined**2)
         sustained = energy[window:] - energy[:-window] > window * LEAST_RMS**2
         return np.flatnonzero(sustained & (np.abs(samples) > AUDIBLE))
 
 
+Effect = Trimmer | Tempo | Resampler | LoudnessNormalizer
+
+
 class Mixer:
     def __init__(self, model_rate: int, options: AudioOptions) -> None:
-        self.model_rate, self.options = model_rate, options
+        self.model_rate = model_rate
+        self.options = options
         self.sample_rate = options.sample_rate or model_rate
         self._written = 0
         self._gap_due = False
@@ -105,7 +106,7 @@ class Mixer:
         return self.pause(self.options.gap(paragraph)) if self._gap_due else NOTHING
 
     def speech(self, chunks: Iterable[np.ndarray], trim: bool = True) -> Iterator[np.ndarray]:
-        """One segment. Its effects end with it, so nothing of it is held back for the next."""
+        """One segment. It gets its own effects, which are flushed at its end."""
         options = self.options
         effects: list[Effect] = [Trimmer(self.model_rate)] if trim else []
         if options.speed != 1:
@@ -125,7 +126,7 @@ class Mixer:
         self._fading = self._fade if self._written else NOTHING
 
     def _emit(self, samples: np.ndarray) -> np.ndarray:
-        """A piece fades in from the value on which the one before it ended, so no join has a step."""
+        """Fades each piece in from the last sample of the previous one, so that joins do not click."""
         fade, self._fading = np.split(self._fading, [len(samples)])
         if len(fade):
             head, rest = np.split(samples, [len(fade)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from typing import NamedTuple
 
 from ..utils.labels import display_width
 
@@ -18,15 +18,10 @@ _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 _LOOK_ALIKES = {"<": "‹", ">": "›", "{": "｛", "}": "｝", "\\": "＼"}
 
 
-class Cue(Protocol):
-    """Words, and the seconds between which they are spoken."""
-
-    @property
-    def source(self) -> str: ...
-    @property
-    def start(self) -> float: ...
-    @property
-    def end(self) -> float: ...
+class Cue(NamedTuple):
+    source: str
+    start: float  # seconds
+    end: float
 
 
 def srt(cues: Iterable[Cue]) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..audio.encoding import FILE_FORMATS, ChapterMark, FileWriter, format_of
 from ..audio.mixing import AudioOptions, Mixer
-from ..audio.subtitles import SUBTITLES
+from ..audio.subtitles import SUBTITLES, Cue
 from ..errors import InvalidRequest, unknown
 from ..utils.files import check_writable, replacing, write_file
 from ..utils.labels import shortened
@@ -41,12 +41,6 @@ class Output:
     @property
     def folder(self) -> Path:
         return self.path.with_suffix("")
-
-
-class _Cue(NamedTuple):
-    source: str
-    start: float
-    end: float
 
 
 class Flaw(NamedTuple):
@@ -97,7 +91,8 @@ class Assembler:
     ) -> None:
         mixer = Mixer(self.work.read(chapters[0].requests[0].key)[1], self.options)
         format = format_of(path, FILE_FORMATS)
-        cues, marks = [], []
+        cues = []
+        marks = []
         with replacing(path) as file:
             known = {name: shortened(tag, TAG_CHARACTERS) for name, tag in tags.items() if tag}
             writer = FileWriter(file, format, mixer.sample_rate, known, cover)
@@ -117,7 +112,7 @@ class Assembler:
         self.files += self._files_of(path)
         self.seconds += mixer.seconds
 
-    def _write_segment(self, request: SegmentRequest, mixer: Mixer, writer: FileWriter, path: Path) -> _Cue:
+    def _write_segment(self, request: SegmentRequest, mixer: Mixer, writer: FileWriter, path: Path) -> Cue:
         writer.write(mixer.gap(request.segment.starts_paragraph))
         start = mixer.seconds
         for samples in mixer.speech([self.work.read(request.key)[0]]):
@@ -125,7 +120,7 @@ class Assembler:
         if (take := self.work.find(request.key)) and take.problem:
             self.flaws.append(Flaw(take.problem, request.segment.source, path, start))
         self.tracker.advance(request.size)
-        return _Cue(request.segment.source, start, mixer.seconds)
+        return Cue(request.segment.source, start, mixer.seconds)
 
 
 def _file_name(title: str) -> str:

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from .. import audio
-from ..audio.subtitles import SUBTITLES
+from ..audio.subtitles import SUBTITLES, Cue
 from ..errors import unknown
 from ..utils.files import write_file
 from .request_pipeline import RequestPipeline, SpokenSegment, Timings
@@ -36,7 +36,7 @@ class Speech:
     def subtitles(self, format: str = "srt") -> str:
         if format not in SUBTITLES:
             raise unknown("subtitle format", format, SUBTITLES)
-        return SUBTITLES[format](self.segments)
+        return SUBTITLES[format](Cue(segment.source, segment.start, segment.end) for segment in self.segments)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the audio, or the subtitles, in the format that the extension names."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import base64
 import json
-from types import SimpleNamespace
 from typing import Any
 
-from ...audio.subtitles import SUBTITLES
+from ...audio.subtitles import SUBTITLES, Cue
 from ..replica.messages import AudioChunk
 
 # OpenAI's schema requires its billing counts, and nothing is billed here.
@@ -29,7 +28,7 @@ def error_event(message: str) -> bytes:
 
 
 def with_timestamps(whole: AudioChunk, container: str) -> bytes:
-    cues = [SimpleNamespace(**segment) for segment in whole.segments]
+    cues = [Cue(segment["source"], segment["start"], segment["end"]) for segment in whole.segments]
     subtitles = {name: write(cues) for name, write in SUBTITLES.items()}
     fields = {"format": container, **_summary(whole), "segments": whole.segments, **subtitles}
     return json.dumps(fields | {"audio": _base64(whole.audio)}).encode()
