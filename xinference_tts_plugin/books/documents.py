@@ -48,14 +48,16 @@ def open_document(path: Path, encoding: str | None = None) -> Document:
 
 
 def _read(file: IO[bytes], name: str, encoding: str | None) -> Document:
-    path = PurePath(name := one_line(name))
+    name = one_line(name)
+    path = PurePath(name)
     has_signature = file.read(30 + len(_EPUB_SIGNATURE))[30:] == _EPUB_SIGNATURE
     file.seek(0)
     author = language = title = cover = None
     if has_signature or path.suffix.lower() == ".epub":
         book = Epub(file, name)
         title, author, language = map(book.metadata, ("title", "creator", "language"))
-        chapters, cover = book.chapters(), book.cover()
+        chapters = book.chapters()
+        cover = book.cover()
     else:
         text = decode_text(file.read(MAX_TEXT_BYTES + 1), name, encoding)
         if text.count("\n") > MAX_LINES:

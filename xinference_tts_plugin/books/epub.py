@@ -132,7 +132,7 @@ class Epub:
 
 
 def _escaped(text: str) -> str:
-    """`text` as Markdown that means just those characters. Our own tags stay as they are."""
+    """Escapes what would be read as Markdown. Our own tags stay as they are."""
     parts = _TAG.split(re.sub(r"&(?=#?\w+;)", "&amp;", text))
     parts[::2] = [_MARKDOWN.sub(r"\\", part) for part in parts[::2]]
     return _LIST_NUMBER.sub(r"\1\\", "".join(parts))

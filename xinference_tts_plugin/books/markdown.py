@@ -24,7 +24,8 @@ class _LimitedTokens(list[Token]):
     """Stops the parser at the limit. A token takes 400 bytes, and two bytes of text can make three."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._blocks = name, 0
+        self._name = name
+        self._blocks = 0
 
     def append(self, token: Token) -> None:
         self._blocks += token.nesting >= 0 and token.type != "inline"
@@ -65,12 +66,14 @@ def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str,
     layout = Layout("\n\n".join(prose.values()))
     chapters = []
     parts: list[str] = []
-    heading, has_body = "", False
+    heading = ""
+    has_body = False
     for row, end in pairwise([*blocks, len(lines)]):
         if row in starts:
             if has_body:
                 chapters.append((heading, "\n\n".join(parts)))
-                parts, has_body = [], False
+                parts = []
+                has_body = False
             heading = starts[row]
         else:
             has_body = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from ..utils.labels import display_width
 
@@ -63,7 +63,7 @@ class Layout:
         return self._wrapped and reach > share * self._columns and display_width(above) in range(_WRAP_COLUMNS.stop)
 
     def _joinable(self, above: str, line: str) -> str:
-        """`above`, ending as it must for `line` to follow it directly."""
+        """`above` with a space added or a hyphen removed, as needed before `line` is appended."""
         if above.endswith("\xad"):
             return above[:-1]
         if not (broken := re.search(r"(\w+)-$", above[-60:])):
@@ -83,13 +83,8 @@ def is_unspaced(seam: str) -> bool:
 
 
 def _blocks(text: str) -> list[list[str]]:
-    blocks: list[list[str]] = [[]]
-    for line in text.expandtabs(4).split("\n"):
-        if line.strip():
-            blocks[-1].append(line.rstrip())
-        elif blocks[-1]:
-            blocks.append([])
-    return [block for block in blocks if block]
+    lines = map(str.rstrip, text.expandtabs(4).split("\n"))
+    return [list(run) for has_text, run in groupby(lines, bool) if has_text]
 
 
 def _is_verse(block: list[str]) -> bool:

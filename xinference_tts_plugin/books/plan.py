@@ -26,27 +26,20 @@ RANDOM_SPEAKER_OPTIONS = ("gender", "pitch", "pace")
 DESIGN_ADVICE = "Save a voice with `xinference-tts voices design`, and read the book in it with a model that clones."
 
 
-class ReadingOptions(BaseModel):
-    """The options that the book applies itself, before the model sees the text."""
+class BookOptions(BaseModel, arbitrary_types_allowed=True):
+    """A request's options, sorted by the stage that they belong to."""
 
     seed: int | None = Field(default=None, ge=-1, lt=2**63)
     normalize: bool = True
-    lexicon: Any = None
-
-
-@dataclass(frozen=True)
-class BookOptions:
-    """A request's options, sorted by the stage that they belong to."""
-
-    reading: ReadingOptions
-    model: Mapping[str, Any]
-    audio: AudioOptions
     lexicon: Lexicon | None
+    audio: AudioOptions
+    model: dict[str, Any]  # the rest
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> BookOptions:
         rest = {name: value for name, value in options.items() if not absent(value)}
-        reading = validated(ReadingOptions, {n: rest.pop(n) for n in ReadingOptions.model_fields if n in rest})
+        own = {name: rest.pop(name) for name in ("seed", "normalize") if name in rest}
+        lexicon = Lexicon.parse(rest.pop("lexicon")) if "lexicon" in rest else None
         audio = validated(AudioOptions, {n: rest.pop(n) for n in AudioOptions.model_fields if n in rest})
         if given := [name for name in RANDOM_SPEAKER_OPTIONS if name in rest]:
             raise InvalidRequest(f"With {given[0]}, each sentence would get a new speaker. {DESIGN_ADVICE}")
@@ -54,11 +47,7 @@ class BookOptions:
             rest.setdefault("voice", "default")
         elif not isinstance(rest["prompt_speech"], bytes):
             raise InvalidRequest("prompt_speech must be the bytes of a recording.")
-        return cls(reading, rest, audio, None if reading.lexicon is None else Lexicon.parse(reading.lexicon))
-
-    @property
-    def seed(self) -> int | None:
-        return None if self.reading.seed == -1 else self.reading.seed
+        return validated(cls, own | {"lexicon": lexicon, "audio": audio, "model": rest})
 
 
 @dataclass(frozen=True)
@@ -91,10 +80,9 @@ class ChapterPlan:
 
 def plan_book(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterPlan]:
     """The chapters that have something to say."""
-    language = str(options.model.get("language") or document.language or "auto")
     settings = TextSettings(
-        language=None if language.lower() == "auto" else language_code(language),
-        normalize=options.reading.normalize,
+        language=language_code(str(options.model.get("language") or document.language or "auto")),
+        normalize=options.normalize,
         keep=tuple(synthesizer.info["tags"]),
         lexicon=options.lexicon,
         max_bytes=SEGMENT_BYTES,

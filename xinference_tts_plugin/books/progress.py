@@ -23,7 +23,8 @@ class Progress:
 
 class ProgressTracker:
     def __init__(self, report: Callable[[Progress], object] | None, stop: threading.Event | None) -> None:
-        self._report, self._stop = report, stop
+        self._report = report
+        self._stop = stop
 
     def begin(self, stage: str, total: int, left: int) -> None:
         self._stage = stage

@@ -2,7 +2,7 @@
 
 book.json                            the format's version, the book's seed and the chapter files that it wrote
 takes/KEY.wav                        a finished segment, as 16-bit PCM at the model's rate
-takes/KEY.ATTEMPT.PROBLEM.wav        one that was runaway or silent, which serves until a later attempt succeeds
+takes/KEY.ATTEMPT.PROBLEM.wav        one that was runaway or silent, which is used until a later attempt succeeds
 """
 
 from __future__ import annotations
@@ -62,8 +62,8 @@ class WorkFolder:
         self._lock.release()
 
     def seed(self, chosen: int | None) -> int:
-        """The book's seed. One that is chosen holds for later runs too."""
-        if chosen is not None:
+        """The book's seed. A chosen one is stored for later runs. None and -1 choose none."""
+        if chosen not in (None, -1):
             self._update(seed=chosen)
         return int(self._manifest["seed"])
 
@@ -133,7 +133,8 @@ class WorkFolder:
 def _decode(wav: bytes) -> tuple[np.ndarray, int] | None:
     try:
         with wave.open(io.BytesIO(wav)) as file:
-            header, pcm = file.getparams(), file.readframes(file.getnframes())
+            header = file.getparams()
+            pcm = file.readframes(header.nframes)
     except (wave.Error, EOFError):
         return None
     if (header.nchannels, header.sampwidth, len(pcm)) != (1, 2, 2 * header.nframes):

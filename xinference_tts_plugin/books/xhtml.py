@@ -76,13 +76,14 @@ class XhtmlReader(HTMLParser):
         if tag in _VOID:
             return
         in_contents = parent.in_contents or "toc" in roles
-        if in_contents and tag == "a" and "href" in values:
+        is_link = tag == "a" and "href" in values
+        if in_contents and is_link:
             self.contents.append((values["href"], ""))
         silent = parent.silent or tag in _SILENT_TAGS or "hidden" in values or not _SILENT_ROLES.isdisjoint(roles)
         within = parent.within
         if tag in ("sup", "pre", "rt"):
             within |= {tag}
-        elif tag == "a" and "href" in values:
+        elif is_link:
             within |= {"link"}
         self._open.append(_Element(tag, silent, in_contents, within, len(self._pieces)))
         self._open_tags[tag] += 1
@@ -112,7 +113,8 @@ class XhtmlReader(HTMLParser):
             return
         if "pre" not in element.within:
             data = _SPACES.sub(_collapse_space, data)
-        self._link_characters += len(data) * ("link" in element.within)
+        if "link" in element.within:
+            self._link_characters += len(data)
         self._pieces.append(data)
 
     def unknown_decl(self, data: str) -> None:

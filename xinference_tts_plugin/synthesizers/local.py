@@ -17,7 +17,8 @@ from ..voices import Library
 if TYPE_CHECKING:
     from ..pipeline.model import Model
 
-PROBES, PROBE_BYTES = 64, 4096  # read from each of a checkpoint's files
+PROBES = 64  # places that are read in each of a checkpoint's files
+PROBE_BYTES = 4096
 
 
 class LocalSynthesizer:

@@ -14,7 +14,9 @@ class ServedSynthesizer:
     """`api_key` is for `stream`, which opens the WebSocket: no other route reports the time per stage."""
 
     def __init__(self, server: Server, uid: str, api_key: str | None = None) -> None:
-        self._server, self._uid, self._api_key = server, uid, api_key
+        self._server = server
+        self._uid = uid
+        self._api_key = api_key
         described = server.describe(uid)  # first, since its error says how to get a model that is not running
         self.info: Mapping[str, Any] = server.abilities(uid)
         self.identity = f"served {described.get('model_name')} {described.get('quantization')}"
