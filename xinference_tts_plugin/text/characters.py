@@ -1,5 +1,7 @@
 """Classes of characters, for patterns compiled with `regex.V1`."""
 
+from collections.abc import Callable
+
 import regex
 
 CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
@@ -12,6 +14,18 @@ _SURROGATE = regex.compile(r"\p{Cs}")
 
 def pattern(source: str) -> regex.Pattern[str]:
     return regex.compile(source, regex.V1)
+
+
+class Rules:
+    """Substitutions that are made in order, so each sees the result of those before it."""
+
+    def __init__(self, *rules: tuple[str, str | Callable[[regex.Match[str]], str]]) -> None:
+        self._rules = [(pattern(source), replacement) for source, replacement in rules]
+
+    def apply(self, text: str) -> str:
+        for rule, replacement in self._rules:
+            text = rule.sub(replacement, text)
+        return text
 
 
 def has_words(text: str) -> bool:

@@ -8,7 +8,7 @@ from functools import cache
 import regex
 from loguru import logger
 
-from .characters import pattern
+from .characters import Rules, pattern
 
 _DIGITS = str.maketrans("0123456789.", "零一二三四五六七八九点")
 _CODE_DIGITS = str.maketrans("0123456789", "零幺二三四五六七八九")
@@ -16,19 +16,19 @@ _CLAUSE = pattern(r"[\p{Han}\p{Latin}\p{Sc}0-9 .,:/%°²³~+\-*×÷=<>]{1,200}")
 _DIGIT = pattern("[0-9]")
 _WORDS = pattern(r"\p{Han}|[A-Za-z]{5,}")  # shorter Latin words may be units
 # What wetext would misread.
-_RULES: list[tuple[regex.Pattern[str], str | Callable[[regex.Match[str]], str]]] = [
-    (pattern(r"(?<=[0-9])：(?=[0-9])"), ":"),
-    (pattern(r"(?<=[0-9]) (?=\p{Han})|(?<=\p{Han}) (?=[0-9])"), ""),
-    (pattern(r"(?<=[A-Za-z])-(?=[0-9])"), " "),
-    (pattern(r"(?<=[0-9](?:%|°C|:[0-9]{2}))[\-~～–—](?=[0-9])|(?<=[0-9])[～–—](?=[0-9])"), "到"),
-    (pattern(r"(?<=[0-9]) ?\* ?(?=[0-9])"), "乘"),
-    (pattern(r"(?<![0-9.])(?:2(?=月|号|楼|年级)|(?<=月)2(?=日))"), "二"),
-    (pattern(r"(?<![0-9.第])2(?=点)"), "两"),
-    (pattern(r"(?<![0-9])[0-9]{1,3}(?:\.[0-9]+){2,}"), lambda m: m[0].translate(_DIGITS)),
+_RULES = Rules(
+    (r"(?<=[0-9])：(?=[0-9])", ":"),
+    (r"(?<=[0-9]) (?=\p{Han})|(?<=\p{Han}) (?=[0-9])", ""),
+    (r"(?<=[A-Za-z])-(?=[0-9])", " "),
+    (r"(?<=[0-9](?:%|°C|:[0-9]{2}))[\-~～–—](?=[0-9])|(?<=[0-9])[～–—](?=[0-9])", "到"),
+    (r"(?<=[0-9]) ?\* ?(?=[0-9])", "乘"),
+    (r"(?<![0-9.])(?:2(?=月|号|楼|年级)|(?<=月)2(?=日))", "二"),
+    (r"(?<![0-9.第])2(?=点)", "两"),
+    (r"(?<![0-9])[0-9]{1,3}(?:\.[0-9]+){2,}", lambda m: m[0].translate(_DIGITS)),
     # Thirteen digits or more are a round amount, or else the number of a card or an order.
-    (pattern(r"(?<![0-9.])([1-9][0-9]{4,7})0{8}(?![0-9.])"), r"\1亿"),
-    (pattern(r"(?<![0-9.])[0-9]{13,}"), lambda m: m[0].translate(_CODE_DIGITS)),
-]
+    (r"(?<![0-9.])([1-9][0-9]{4,7})0{8}(?![0-9.])", r"\1亿"),
+    (r"(?<![0-9.])[0-9]{13,}", lambda m: m[0].translate(_CODE_DIGITS)),
+)
 
 
 @cache
@@ -56,6 +56,4 @@ def _clause(found: regex.Match[str]) -> str:
 def verbalize(text: str) -> str:
     if not _DIGIT.search(text):
         return text
-    for rule, words in _RULES:
-        text = rule.sub(words, text)
-    return _CLAUSE.sub(_clause, text)
+    return _CLAUSE.sub(_clause, _RULES.apply(text))

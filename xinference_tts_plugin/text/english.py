@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 import regex
 
-from .characters import pattern
+from .characters import Rules, pattern
 
 Match: TypeAlias = regex.Match[str]
 
@@ -118,7 +117,8 @@ def _date(year: str, month: str, day: str) -> str:
 
 
 def _time(m: Match) -> str:
-    hour, minute = int(m[1]), int(m[2] or 0)
+    hour = int(m[1])
+    minute = int(m[2] or 0)
     words = [cardinal(hour)]
     if minute:
         words.append(_two_digits(minute))
@@ -133,8 +133,9 @@ def _money(m: Match) -> str:
     major, _, minor = _CURRENCIES[m[1]].partition("/")
     whole, _, cents = m[2].partition(".")
     if m[3] or m[4]:
+        upper = f" to {_number(m[3])}" if m[3] else ""
         scale = f" {_SCALES.get(m[4].lower(), m[4])}" if m[4] else ""
-        return f"{_number(m[2])}{f' to {_number(m[3])}' if m[3] else ''}{scale} {_inflect('', major)}"
+        return f"{_number(m[2])}{upper}{scale} {_inflect('', major)}"
     if len(cents) != 2 or not minor:
         return f"{_number(m[2])} {_inflect(m[2], major)}"
     parts = [(whole, major)] if whole.strip("0") or cents == "00" else []
@@ -153,7 +154,8 @@ def _fraction(m: Match) -> str:
     if not 0 < top < bottom or (bottom > 10 and bottom not in (16, 32, 64, 100)):
         return f"{m[1] or ''} {m[2]} {'' if top >= bottom else 'out of'} {m[3]}"
     name = {2: "half", 4: "quarter"}.get(bottom, _ordinal(m[3])) + "s" * (top > 1)
-    return f"{m[1]} and {'a' if top == 1 and bottom != 8 else top} {name}" if m[1] else f"{top} {name}"
+    count = "a" if top == 1 and bottom != 8 else top
+    return f"{m[1]} and {count} {name}" if m[1] else f"{top} {name}"
 
 
 def _plain_number(m: Match) -> str:
@@ -162,9 +164,7 @@ def _plain_number(m: Match) -> str:
     return " " * m.string[m.start() - 1 : m.start()].isalpha() + words + " " * m.string[m.end() : m.end() + 1].isalpha()
 
 
-# In order: each rule sees what those before it have left.
-_Rules = list[tuple[str, str | Callable[[Match], str]]]
-_WORD_RULES: _Rules = [
+_WORD_RULES = Rules(
     # After a name, "St." and "Dr." are roads.
     (rf"\b(?<!\w,? [A-Z0-9]\w* (?=St|Dr))({'|'.join(_TITLES)})\.(?= \p{{Lu}})", lambda m: _TITLES[m[1]]),
     (rf"\b({'|'.join(map(regex.escape, _SHORT))})(?:\.(?!$)|(?=\.$))", lambda m: _SHORT[m[1]]),
@@ -172,8 +172,8 @@ _WORD_RULES: _Rules = [
     (r"(?<=\b[A-G])#", " sharp"),
     (r"(?<=\bC)\+\+", " plus plus"),
     (r"(?<=\s)[+=](?=\s)|[×÷≈±≤≥≠]", lambda m: f" {_SIGNS[m[0]]} "),
-]
-_NUMBER_RULES: _Rules = [
+)
+_NUMBER_RULES = Rules(
     (rf"\b({'|'.join(_LABELS)})\. ?(?=[0-9])", lambda m: f"{_LABELS[m[1]]} "),
     (r"#(?=[0-9]+\b)", "number "),
     (r"~ ?(?=\p{Sc}?[0-9])(?<![0-9] ?~ ?)", "about "),
@@ -238,11 +238,9 @@ _NUMBER_RULES: _Rules = [
     (r"(?<=[A-Za-z])-(?=[0-9])", " "),
     (_N, _plain_number),
     ("%", " percent"),
-]
-_WORDS, _NUMBERS = ([(pattern(source), words) for source, words in rules] for rules in (_WORD_RULES, _NUMBER_RULES))
+)
 
 
 def verbalize(text: str) -> str:
-    for rule, words in _WORDS + _NUMBERS if _DIGIT.search(text) else _WORDS:
-        text = rule.sub(words, text)
-    return text
+    text = _WORD_RULES.apply(text)
+    return _NUMBER_RULES.apply(text) if _DIGIT.search(text) else text

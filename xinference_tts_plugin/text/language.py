@@ -6,22 +6,21 @@ import re
 
 from .characters import CJK, pattern
 
-NAMES = {
-    "ar": "arabic",
-    "de": "german",
-    "en": "english",
-    "es": "spanish",
-    "fr": "french",
-    "it": "italian",
-    "ja": "japanese",
-    "ko": "korean",
-    "nl": "dutch",
-    "pl": "polish",
-    "pt": "portuguese",
-    "ru": "russian",
-    "zh": "chinese",
+_CODES = {
+    "arabic": "ar",
+    "german": "de",
+    "english": "en",
+    "spanish": "es",
+    "french": "fr",
+    "italian": "it",
+    "japanese": "ja",
+    "korean": "ko",
+    "dutch": "nl",
+    "polish": "pl",
+    "portuguese": "pt",
+    "russian": "ru",
+    "chinese": "zh",
 }
-_CODES = {name: code for code, name in NAMES.items()}
 
 
 def language_code(name: str) -> str:
@@ -76,7 +75,7 @@ def detect(text: str, previous: str | None = None) -> str:
         return _chinese_or_japanese(characters, previous)
     scores[UNKNOWN] = 0.9 * sum(not word.isascii() for word in plain)
     best = max(scores, key=lambda code: (scores[code], code == previous, code == "en"))
-    if previous and previous != "en" and scores[best] <= scores.get(previous, 0) + 1 and previous in scores:
+    if previous in scores and previous != "en" and scores[best] <= scores[previous] + 1:
         return previous  # one word is too little evidence to switch language
     if previous == "en" and scores[best] <= 1 and best != UNKNOWN and not set(plain) & _WORDS[best]:
         return previous  # as in "Los Angeles, 1987"

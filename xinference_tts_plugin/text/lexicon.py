@@ -20,7 +20,7 @@ MAX_LINES = 5 * MAX_ENTRIES  # with comments and blank ones
 _TOKEN = pattern(rf"(?s)(?:{SPACED}|(?<=\d)[.,](?=\d))+|\s+|.")
 _JSON = pattern(r"""\s*(?:\{\s*["'}]|\[\s*["{\[\]])""")
 _HEADER: tuple[str, ...] = ("word", "replacement")
-_TITLE_ROWS = 10  # in which a spreadsheet's header is looked for. A lone cell above it is a title
+_TITLE_ROWS = 10  # a spreadsheet's header may be in any of these, and a lone cell above it is a title
 
 
 def _key(token: str) -> str:
@@ -67,9 +67,6 @@ class Lexicon:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Lexicon) and self.entries == other.entries
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self.entries.items()))
 
     def matches(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start, end and replacement of each entry in `text`."""
@@ -144,7 +141,8 @@ def _from_lines(text: str) -> Iterator[tuple[str, str]]:
             rows = [row for row in rows[:index] if row[2][1:] not in ([], [""])] + rows[index + 1 :]
             break
     for number, line, cells in rows:
-        cells = cells if order == _HEADER else cells[::-1]
+        if order != _HEADER:
+            cells.reverse()
         problem = _problem(*cells) if cells else "write word = replacement, or two columns (a path is not read)"
         if problem:
             raise InvalidRequest(f"Line {number} of the lexicon, {line[:60]!r}: {problem}.")

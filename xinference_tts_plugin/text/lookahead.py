@@ -1,7 +1,7 @@
 """Look-ahead over text that arrives in pieces.
 
-A piece is pulled only when a question cannot be answered without it, and no answer depends on where the pieces were
-cut. So whatever is built on it is lazy, and treats whole and piecewise text alike.
+The next piece is read only when a match needs it, and no result depends on where the pieces were cut.
+So a parser built on this is lazy, and treats whole and streamed text alike.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ class Lookahead:
     def _pull(self) -> bool:
         piece = next(self._pieces, None)
         if piece is not None:
-            self._text, self._at = self._text[self._at :] + piece, 0
+            self._text = self._text[self._at :] + piece
+            self._at = 0
         return piece is not None
 
     def _holds(self, count: int) -> bool:

@@ -110,7 +110,8 @@ class MarkupParser:
 
     def _open_line(self, ahead: Lookahead) -> Iterator[str | Mark]:
         previous = self._line
-        self._line, self._line_start = "single", False
+        self._line = "single"
+        self._line_start = False
         ahead.accept(_INDENT)
         if self._strip and not self._fenced:
             ahead.accept(_QUOTE)
@@ -118,7 +119,8 @@ class MarkupParser:
             self._line = "blank"
             return
         if marker := ahead.accept(_FENCE):
-            self._fenced, self._line_start = not self._fenced, True
+            self._fenced = not self._fenced
+            self._line_start = True
         elif self._fenced:
             return
         elif marker := ahead.accept(_RULE):
@@ -191,7 +193,7 @@ class MarkupParser:
 
 
 def _is_emphasis(before: str, run: str, after: str) -> bool:
-    """Marks are judged by their neighbours and never paired, so that no sentence waits for a closing one."""
+    """Decided from the adjacent characters, so that streamed text never waits for a closing mark."""
     if run[0] == "~":
         return len(run) == 2
     if run[0] == "_":

@@ -7,7 +7,7 @@ import unicodedata
 import regex
 
 from . import chinese, english
-from .characters import CJK, pattern
+from .characters import CJK, Rules, pattern
 
 _VERBALIZERS = {"en": english.verbalize, "zh": chinese.verbalize}
 _ADDRESS_SIGNS = {
@@ -33,18 +33,15 @@ _SCHEME = pattern(r"^https?://")
 _SIGN = pattern(r"[^A-Za-z0-9]")
 _WIDE = pattern(r"[０-９Ａ-Ｚａ-ｚ％＄￥￡℃℉㎏㎞㎡㎝ﬀ-ﬆ\U0001D400-\U0001D7FF]+|(?<=[０-９])．(?=[０-９])")
 _FRACTION = pattern("[¼-¾⅐-⅞]")
-_CLEAN_UP = [
-    (pattern(source), replacement)
-    for source, replacement in (
-        (r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3][\u200d\ufe0f]*", " "),
-        # Joiners are part of the spelling in Persian and in Indian scripts.
-        (r"[\p{Default_Ignorable_Code_Point}--[\u200c\u200d]]|(?<![\p{L}\p{M}])[\u200c\u200d]", ""),
-        (r"[\p{Cc}\p{Cs}\p{Co}\ufffd\u2500-\u25ff•]", " "),
-        (r"<[|｜][^\s<>|｜]{0,80}[|｜]>|<[|｜]+|[|｜]+>", " "),
-        (r" ?(?:[|｜]|[→⇒]|[\-=]>)[ |｜]*", ", "),
-        (r"[_`\\]+|(?<![0-9)] ?)\*+|\*+(?! ?[0-9(])|(?<![A-G#])#+(?![0-9])", " "),
-    )
-]
+_CLEAN_UP = Rules(
+    (r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3][\u200d\ufe0f]*", " "),
+    # Joiners are part of the spelling in Persian and in Indian scripts.
+    (r"[\p{Default_Ignorable_Code_Point}--[\u200c\u200d]]|(?<![\p{L}\p{M}])[\u200c\u200d]", ""),
+    (r"[\p{Cc}\p{Cs}\p{Co}\ufffd\u2500-\u25ff•]", " "),
+    (r"<[|｜][^\s<>|｜]{0,80}[|｜]>|<[|｜]+|[|｜]+>", " "),
+    (r" ?(?:[|｜]|[→⇒]|[\-=]>)[ |｜]*", ", "),
+    (r"[_`\\]+|(?<![0-9)] ?)\*+|\*+(?! ?[0-9(])|(?<![A-G#])#+(?![0-9])", " "),
+)
 _LOOSE_SPACE = pattern(rf" (?=[,.;:!?](?: |$)|[，。！？；：、])|(?<={CJK}|[，。！？；：、]) (?={CJK})")
 
 
@@ -60,8 +57,7 @@ def normalize(text: str, language: str) -> str:
     text = _WIDE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), unicodedata.normalize("NFC", text))
     if "." in text or "://" in text:
         text = ADDRESS.sub(lambda found: _address(found, language), text)
-    for rule, replacement in _CLEAN_UP:
-        text = rule.sub(replacement, text)
+    text = _CLEAN_UP.apply(text)
     if verbalize := _VERBALIZERS.get(language):
         text = _FRACTION.sub(lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text)
         text = verbalize(" ".join(text.split()))

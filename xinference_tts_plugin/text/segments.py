@@ -14,8 +14,6 @@ from .markup import Break, Mark, MarkupParser, Pause, VoiceTag, any_of
 from .normalizing import ADDRESS, normalize
 from .splitting import MAX_SENTENCE, SentenceSplitter, best_cut
 
-__all__ = ["FLUSH", "Pause", "Segment", "TextSettings", "prepare", "segments", "voice_names", "warm_up"]
-
 FLUSH = "\0flush\0"  # as a piece: speak what is held, without waiting for the end of its sentence
 
 _WIDE = rf"[{CJK}\u3000-\u303f\uff00-\uffef]"
@@ -82,7 +80,7 @@ def _segments(pieces: Iterable[str], settings: TextSettings, verbalizer: _Verbal
     voice = None
     starts_paragraph = True
     eager = settings.short_start
-    for is_text, run in groupby(_read(pieces, settings), _is_text):
+    for is_text, run in groupby(_read(pieces, settings), lambda item: isinstance(item, str)):
         if is_text:
             parts = (
                 part for found in sentences.read(cast("Iterator[str]", run)) for part in verbalizer.verbalize(*found)
@@ -123,10 +121,6 @@ def _tags(text: str, keep: Iterable[str]) -> list[Pause | VoiceTag]:
     return [item for item in MarkupParser(tuple(keep), strip=False).read([text]) if isinstance(item, Pause | VoiceTag)]
 
 
-def _is_text(item: object) -> bool:
-    return isinstance(item, str)
-
-
 def _read(pieces: Iterable[str], settings: TextSettings) -> Iterator[str | Mark]:
     markup = MarkupParser(settings.keep, strip=settings.normalize)
     for is_flush, run in groupby(pieces, lambda piece: piece == FLUSH):
@@ -155,7 +149,8 @@ def _merged(parts: Iterable[Segment], settings: TextSettings, eager: bool) -> It
         # Signs and emoji add to `source` but not to `spoken`, so that needs a limit too.
         if held and (size(held.spoken) >= enough or len(held.source) > MAX_SENTENCE):
             yield held
-            held, eager = None, False
+            held = None
+            eager = False
     if held:
         yield held
 
@@ -204,7 +199,8 @@ class _Verbalizer:
             room = max(1, len(spoken.encode()[: self._settings.max_bytes].decode(errors="ignore")))
             cut = room if room == len(spoken) else best_cut(spoken, room, self.spans)
             yield Segment(source, spoken[:cut].strip() if has_words(spoken[:cut]) else "")
-            source, spoken = "", spoken[cut:].lstrip()
+            source = ""
+            spoken = spoken[cut:].lstrip()
 
     def _halves(self, source: str, room: int) -> tuple[str, str] | None:
         indent = len(source) - len(source.lstrip())

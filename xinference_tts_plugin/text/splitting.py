@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 
 from yasbd import BoundaryDetector, get_supported_langs
 
@@ -15,7 +15,8 @@ from .lookahead import Lookahead
 Spans = Callable[[str], Iterable[tuple[int, int]]]  # the parts of a text that no cut may enter
 
 MAX_SENTENCE = 1000  # characters held while waiting for a sentence to end
-LONG_OPENING, SHORTEST_CLAUSE = 100, 16  # bytes
+LONG_OPENING = 100  # bytes: a longer first sentence is cut at its first clause
+SHORTEST_CLAUSE = 16  # bytes
 _CONTEXT = 80  # characters before a full stop that decide what it is
 
 _FULL_STOPS = "。！？｡।॥؟۔።։။។"  # these never mean anything else
@@ -60,18 +61,15 @@ def best_cut(text: str, room: int, spans: Spans = no_spans) -> int:
     return next((start or end for start, end in whole if start < room < end), room)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _detector(language: str) -> BoundaryDetector:
+    if language in ("auto", "zh", "ja") or language not in get_supported_langs():
+        return _detector("en")  # in Chinese and Japanese, a dot follows Latin words
     return BoundaryDetector(language, preserve_quote_and_paren=False)
 
 
-@cache
-def _languages() -> frozenset[str]:
-    return frozenset(get_supported_langs()) - {"auto", "zh", "ja"}  # in those, a dot follows Latin words
-
-
 def _separates(before: str, after: str, language: str) -> bool:
-    ends = _detector(language if language in _languages() else "en").detect(before + after)
+    ends = _detector(language).detect(before + after)
     return any(len(before) <= end <= len(before) + len(after) - len(after.lstrip()) for end in ends)
 
 
@@ -92,7 +90,8 @@ class SentenceSplitter:
             sentence = ahead.take(self._length(ahead))
             language = self._language(sentence)
             if has_words(sentence):
-                self._previous, self._opening = language, False
+                self._previous = language
+                self._opening = False
             yield sentence, language
 
     def _language(self, text: str) -> str:
