@@ -21,7 +21,9 @@ def limited(request: Request, limit: int, exempt: Callable[[bytearray], Awaitabl
     if exempt is None and int(request.headers.get("content-length", 0)) > limit:
         raise too_large(limit)
     receive = request.receive
-    size, head, exempted = 0, bytearray(), False
+    size = 0
+    head = bytearray()
+    exempted = False
 
     async def receive_within_limit() -> Message:
         nonlocal size, exempted

@@ -14,7 +14,7 @@ def share_arenas() -> None:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed pages for reuse, so that a process only ever grows."""
+    """Return freed pages to the system. glibc would otherwise keep them for reuse."""
     if gc.get_freeze_count():  # a collection is quick only if the heap is frozen, as in a replica
         gc.collect()
     with suppress(OSError):

@@ -61,7 +61,8 @@ class _BoundedFile:
     """Refuses a large read, since `zipfile` reads the whole index at once and needs ten times its size in memory."""
 
     def __init__(self, file: IO[bytes], limit: int | None) -> None:
-        self._file, self.limit = file, limit
+        self._file = file
+        self.limit = limit
 
     def read(self, size: int = -1, /) -> bytes:
         if self.limit is not None and size > self.limit:

@@ -66,11 +66,13 @@ class Aliases:
 
     def leading_to(self, name: str) -> list[Alias]:
         """The aliases that would dangle if the voice of this name were removed."""
-        by_target, by_name = defaultdict(list), defaultdict(set)
+        by_target = defaultdict(list)
+        by_name = defaultdict(set)
         for alias in self:
             by_target[fold(alias.target)].append(alias)
             by_name[fold(alias.name)].add(alias)
-        orphans, lost = [], [fold(name)]
+        orphans = []
+        lost = [fold(name)]
         while lost:
             for alias in by_target.pop(lost.pop(), ()):
                 orphans.append(alias)

@@ -32,7 +32,7 @@ CLOCK_TICK = 2.0  # seconds: two changes this close may leave a folder with one 
 
 
 def file_of(name: str) -> str:
-    """No part of a name reaches the file system, whose rules on case, length and spelling all differ."""
+    """A hash, because file systems differ in their rules on case, length and characters."""
     return hashlib.sha256(fold(name).encode(errors="surrogatepass")).hexdigest()[:32] + storage.SUFFIX
 
 
@@ -105,7 +105,7 @@ class LibraryFolder:
             shutil.rmtree(staged)
         if not (committed := self.path / COMMITTED).exists():
             return
-        # In this order a reader never meets an alias whose voice is missing.
+        # In this order, a reader never sees an alias whose voice is missing.
         for suffix in (storage.SUFFIX, storage.ALIASES, DELETED):
             for path in [*committed.glob(f"*{suffix}")]:
                 if suffix == DELETED:
@@ -118,7 +118,8 @@ class LibraryFolder:
 
 class Transaction:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._staged = folder, folder / STAGED
+        self._folder = folder
+        self._staged = folder / STAGED
         self._deleted: str | None = None
 
     def save(self, voice: Voice) -> None:

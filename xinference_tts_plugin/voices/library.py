@@ -43,13 +43,17 @@ class Library:
         """Save a voice, and return it as it was saved."""
         voice = voice.checked()
         with self._disk.transaction() as change:
-            self._check_room({voice.name: len(voice.recording)}, replace)
+            self._check_free(voice.name, self._disk.aliases(), replace)
+            self._check_limits({voice.name: len(voice.recording)})
             change.save(voice)
         return voice
 
     def check_room(self, names: Iterable[str], replace: bool = False) -> None:
         """Raise the error that saving voices of these names would raise, so that a caller can fail before slow work."""
-        self._check_room(dict.fromkeys(map(check_voice_name, names), 0), replace)
+        sizes = dict.fromkeys(map(check_voice_name, names), 0)
+        for name in sizes:
+            self._check_free(name, self._disk.aliases(), replace)
+        self._check_limits(sizes)
 
     def get(self, name: str) -> Voice:
         """A saved voice, or else a built-in one."""
@@ -88,11 +92,12 @@ class Library:
         return orphans
 
     def rename(self, name: str, new_name: str) -> None:
-        """Aliases follow."""
+        """Rename a saved voice, and point its aliases at the new name."""
         with self._disk.transaction() as change:
             if (voice := self._disk.voice(name)) is None:
                 raise self._not_saved(name)
-            new_name, aliases = check_voice_name(new_name), self._disk.aliases()
+            new_name = check_voice_name(new_name)
+            aliases = self._disk.aliases()
             if fold(name) != fold(new_name):
                 self._check_free(new_name, aliases, replace=False)
                 change.delete(file_of(name))
@@ -133,7 +138,8 @@ class Library:
         with open_archive(Path(path)) as archive, self._disk.transaction() as change:
             if len(archive.members) > MAX_VOICES:
                 raise InvalidRequest(f"The archive has more than the {MAX_VOICES} voices that a library holds.")
-            old, new = self._disk.aliases(), Aliases(archive.aliases())
+            old = self._disk.aliases()
+            new = Aliases(archive.aliases())
             sizes = {}
             change.save_aliases(old.plus(new))
             for voice in archive.voices():
@@ -175,12 +181,6 @@ class Library:
         known = self._disk.names().near(*unknown) if unknown else []
         known += [name for name in aliases.names.near(*unknown) if fold(name) in targets]
         return Directory({key: end for key, end in ends.items() if key in targets}, voices, tuple(known))
-
-    def _check_room(self, sizes: Mapping[str, int], replace: bool) -> None:
-        aliases = self._disk.aliases()
-        for name in sizes:
-            self._check_free(name, aliases, replace)
-        self._check_limits(sizes)
 
     def _check_free(self, name: str, aliases: Aliases, replace: bool) -> None:
         if alias := aliases.find(name):

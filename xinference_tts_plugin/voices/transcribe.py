@@ -72,7 +72,8 @@ def _quiet() -> Iterator[None]:
     """Silence transformers' advice and progress bars, and leave its settings as they were."""
     from transformers.utils import logging
 
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
