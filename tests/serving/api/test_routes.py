@@ -189,6 +189,13 @@ def test_an_oversized_body_is_not_read_to_its_end(kind, start, monkeypatch):
     assert len([*blocks]) == 90
 
 
+@pytest.mark.parametrize("model", ["ours", "other"])
+def test_speech_does_not_depend_on_where_xinference_keeps_its_api_object(model):
+    http = client()
+    del http.app.state.api
+    assert http.post(PATH, json={"model": model, "input": "Hi.", "stream": False}).status_code == 200
+
+
 def test_a_failure_to_add_our_routes_leaves_the_speech_route_alone(monkeypatch):
     api = Api(None)
     monkeypatch.setattr(routes, "ROUTES", [*routes.ROUTES, "a broken entry"])

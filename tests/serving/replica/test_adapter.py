@@ -14,7 +14,7 @@ from xinference_tts_plugin import InvalidRequest, Overloaded, SynthesisFailed, l
 from xinference_tts_plugin.audio import FORMATS, encode
 from xinference_tts_plugin.engine.frames import FrameWorker
 from xinference_tts_plugin.errors import ModelLost
-from xinference_tts_plugin.pipeline.voice_resolver import Casting
+from xinference_tts_plugin.pipeline.voice_resolver import VoiceResolver
 from xinference_tts_plugin.serving.replica import adapter, synthesis
 from xinference_tts_plugin.serving.replica.messages import AudioChunk, ReplicaRequest
 from xinference_tts_plugin.voices import Directory
@@ -75,7 +75,7 @@ def test_a_turn_whose_server_has_gone_does_not_wait_for_ever(replica, monkeypatc
 
 
 def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica, monkeypatch):
-    preparing, prepared, speaker = threading.Semaphore(0), threading.Event(), Casting.speaker
+    preparing, prepared, speaker = threading.Semaphore(0), threading.Event(), VoiceResolver.speaker
 
     def slowly(casting, asked, name, *arguments, **options):
         if name == "ryan":
@@ -97,7 +97,7 @@ def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica,
         prepared.set()
         assert all(AudioChunk.unpack(packed).audio for packed in await asyncio.gather(*slow))
 
-    monkeypatch.setattr(Casting, "speaker", slowly)
+    monkeypatch.setattr(VoiceResolver, "speaker", slowly)
     asyncio.run(crowd())
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -60,6 +61,39 @@ def test_without_any_one_name_nothing_is_patched_and_the_log_says_why(
     assert record.levelname == "ERROR"
     assert "is switched off" in record.message
     assert re.search(rf"{re.escape(place)}\.{name}\b", record.message)
+
+
+@pytest.mark.parametrize(
+    ("source", "counts"),
+    [
+        ("def scope(name): pass", True),
+        ("def scope(*, name): pass", True),
+        ("def scope(self): self.name = 1", True),
+        ("class scope:\n  def name(self): pass", True),
+        ("def scope(**options): name = options['name']", False),
+        ("def scope(launch): return launch.name", False),
+        ("class scope:\n  other = name", False),
+    ],
+)
+def test_a_name_counts_only_as_a_definition_a_parameter_or_an_attribute(monkeypatch, tmp_path, source, counts):
+    (tmp_path / "module.py").write_text(source)
+    monkeypatch.setattr(internals, "source_file", lambda module: tmp_path / "module.py")
+    assert ("name" in internals._names_in("module:scope")) is counts
+
+
+def test_the_patches_pass_on_arguments_and_results_that_a_later_xinference_may_add(monkeypatch):
+    def echo(*arguments, **options):
+        return arguments[-1], options
+
+    manager = type("CacheManager", (), {"cache": echo, "_model_family": None})
+    monkeypatch.setattr("xinference.model.cache_manager.CacheManager", manager)
+    engines = SimpleNamespace(check_engine_by_model_name_and_engine=echo)
+    audio = SimpleNamespace(_install=echo, core=SimpleNamespace(match_audio=echo), engine_family=engines)
+    routers = SimpleNamespace(register_all_routes=echo)
+    internals.patch_audio(audio, lambda: None, None, None, object)
+    internals.patch_routers(routers, lambda api: None)
+    for patched in audio._install, audio.core.match_audio, manager().cache, routers.register_all_routes:
+        assert patched(Mock(), "new", flag=True) == ("new", {"flag": True})
 
 
 UNPATCHED = """

@@ -50,7 +50,7 @@ async def find(caller: HTTPConnection, uid: str) -> RunningModel | None:
     """None unless `uid` is running on our engine. Raises a 403 if it is, and the caller's key is for other models."""
     if len(uid) > _LONGEST_UID or not uid.isprintable():  # Xinference would write it to its log as it is
         raise InvalidRequest(f"No model can have the uid {uid[:80]!r}. Give that of a running one.")
-    api = Api(caller.app.state.api)
+    api: Api = caller.app.state.tts_api
     description = await replicas.describe(await api.supervisor(), uid)
     if description is None or not names_our_engine(description.get("model_engine")):
         return None
@@ -66,7 +66,7 @@ async def require(caller: HTTPConnection, uid: str) -> RunningModel:
 
 async def admit(socket: WebSocket) -> RunningModel:
     """The model in a WebSocket's URL, after the IP, key and audit steps that Xinference applies only to HTTP."""
-    api = Api(socket.app.state.api)
+    api: Api = socket.app.state.tts_api
     outcome: RunningModel | HTTPException
 
     async def decide(request: Request) -> Response:
@@ -102,7 +102,7 @@ def _as_request(socket: WebSocket) -> Request:
 
 async def running(caller: HTTPConnection) -> dict[str, str]:
     """The names of those of our models that the caller may use, by uid."""
-    api = Api(caller.app.state.api)
+    api: Api = caller.app.state.tts_api
     return {
         uid: model["model_name"]
         for uid, model in (await (await api.supervisor()).list_models()).items()
@@ -112,5 +112,5 @@ async def running(caller: HTTPConnection) -> dict[str, str]:
 
 async def require_any(caller: HTTPConnection) -> None:
     """Guards the voice library against a key that is limited to other engines' models."""
-    if not (Api(caller.app.state.api).may_use(caller, "") or await running(caller)):
+    if not (caller.app.state.tts_api.may_use(caller, "") or await running(caller)):
         raise HTTPException(403, f"API key does not have access to any running model of the engine {ENGINE}")

@@ -50,6 +50,7 @@ def attach(routers: Any) -> None:
 
 
 def register(api: internals.Api) -> None:
+    api.app.state.tts_api = api  # where `access` finds it
     api.app.add_exception_handler(ApiError, error_response)
     api.app.add_api_websocket_route(SOCKET, websocket.serve_socket)  # which authenticates its callers itself
     if api.has_auth and opted_in(PUBLIC_VOICE_NAMES):  # before the guarded route of the same path

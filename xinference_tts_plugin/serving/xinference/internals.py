@@ -5,6 +5,7 @@ The check reads compiled code and imports nothing, so every process reaches the 
 
 from __future__ import annotations
 
+import dis
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -59,6 +60,7 @@ REQUIRED = {
     ),
     "xinference.api.restful_api:RESTfulAPI.__init__": "_app _router _auth_service",
     "xinference.api.oauth2.advanced.auth_service:AdvancedAuthService": "__call__ validate_model_access",
+    "xoscar.api:IteratorWrapper": "destroy",
     "xoscar.api:IteratorWrapper.__init__": "_gc_destroy",
 }
 
@@ -95,7 +97,11 @@ def _names_in(place: str) -> set[str]:
     code = SourceFileLoader(module, str(path)).get_code(module) if path.exists() else None
     for scope in filter(None, scopes.split(".")):
         code = code and next((part for part in code.co_consts if inspect.iscode(part) and part.co_name == scope), None)
-    return {*code.co_names, *code.co_varnames} if code else set()
+    if code is None:
+        return set()
+    # A name that is only read, or is only a local variable, does not count.
+    defined = {step.argval for step in dis.get_instructions(code) if step.opname in ("STORE_NAME", "STORE_ATTR")}
+    return defined.union(inspect.getargs(code).args)
 
 
 def __getattr__(name: str) -> Any:
@@ -118,9 +124,10 @@ def patch_audio(
     install, match_audio, download = audio._install, audio.core.match_audio, cache_manager.cache
     find_class = audio.engine_family.check_engine_by_model_name_and_engine
 
-    def install_and_register() -> None:  # runs at start-up and at each catalog refresh
-        install()
+    def install_and_register(*arguments: Any, **options: Any) -> Any:  # runs at start-up and at each catalog refresh
+        result = install(*arguments, **options)
         run_or_log(register)
+        return result
 
     @wraps(match_audio)
     def match(*arguments: Any, **options: Any) -> Any:
@@ -129,10 +136,10 @@ def patch_audio(
         return adjust_spec(spec, _by_name(match_audio, arguments, options).get("quantization"))
 
     @wraps(download)
-    def prepare_and_download(manager: Any) -> str:
+    def prepare_and_download(manager: Any, *arguments: Any, **options: Any) -> str:
         if runs_on_our_engine(manager._model_family):
             before_download(manager._model_family)
-        return download(manager)
+        return download(manager, *arguments, **options)
 
     @wraps(find_class)
     def find(*arguments: Any, **options: Any) -> Any:
@@ -162,9 +169,9 @@ def patch_supervisor(supervisor: Any, check_launch: Check, check_new_replica: Ch
 def patch_routers(routers: Any, register: Callable[[Api], None]) -> None:
     register_theirs = routers.register_all_routes
 
-    def register_all_routes(api: Any) -> None:  # the server calls this once its middleware is in place
+    def register_all_routes(api: Any, *arguments: Any, **options: Any) -> Any:  # called once the middleware is in place
         run_or_log(lambda: register(Api(api)))
-        register_theirs(api)
+        return register_theirs(api, *arguments, **options)
 
     routers.register_all_routes = register_all_routes
 
