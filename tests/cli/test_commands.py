@@ -1,3 +1,4 @@
+import inspect
 import io
 import subprocess
 import sys
@@ -115,7 +116,9 @@ def test_book_writes_a_file_per_chapter_and_reuses_its_work(run, checkpoint, tmp
 )
 def test_the_backend_reaches_load(run, monkeypatch, tmp_path, command):
     def refuse(name, **settings):
-        raise InvalidRequest(f"{name} {settings}")
+        defaults = {key: parameter.default for key, parameter in inspect.signature(load).parameters.items()}
+        changed = {key: value for key, value in settings.items() if value != defaults[key]}
+        raise InvalidRequest(f"{name} {changed}")
 
     monkeypatch.setattr("xinference_tts_plugin.pipeline.model.load", refuse)
     (tmp_path / "note.txt").write_text("Hi.")

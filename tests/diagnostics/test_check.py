@@ -57,7 +57,8 @@ def test_damage_fails_at_its_own_stage(checkpoint, monkeypatch, damage, off):
         return runner
 
     monkeypatch.setattr(comparing, "place", damaged)
-    found = comparing.compare(str(checkpoint("qwen3-customvoice")), None, ("cpu", "auto", "int8", "auto"), Reading(), 4)
+    settings = {"device": "cpu", "dtype": "auto", "quantization": "int8", "backend": "auto"}
+    found = comparing.compare(str(checkpoint("qwen3-customvoice")), Reading(), 4, **settings)
     assert {finding.stage for finding in found.findings if not finding.passed} == off
 
 

@@ -13,7 +13,8 @@ from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from xinference_tts_plugin.client import Server
-from xinference_tts_plugin.studio import Studio, gate, live, scratch
+from xinference_tts_plugin.studio import gate, live, scratch
+from xinference_tts_plugin.studio.app import Studio
 from xinference_tts_plugin.studio.page import UserError, read_file, while_working
 from xinference_tts_plugin.studio.scratch import Scratch
 

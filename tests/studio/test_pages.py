@@ -17,7 +17,8 @@ from tests.support.server import SCRIPTS, assert_every_place_comes_free
 from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin.audio import decode_clip
 from xinference_tts_plugin.client import Server
-from xinference_tts_plugin.studio import Studio, speak
+from xinference_tts_plugin.studio import speak
+from xinference_tts_plugin.studio.app import Studio
 from xinference_tts_plugin.studio.i18n import Translator
 
 SENTENCE = "The quick brown fox jumps over the lazy dog."

@@ -15,8 +15,7 @@ from .book import book
 from .check import check
 from .models import models
 from .say import say
-from .serve import serve
-from .studio import studio
+from .servers import serve, studio
 
 app = typer.Typer(
     help="Streaming, batched text-to-speech for Xinference.",

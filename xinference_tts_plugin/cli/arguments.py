@@ -1,12 +1,19 @@
-"""The options that a command passes through to the model as part of a request."""
+"""From a command's arguments to the model that they name and the options of a request."""
+
+from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from typer.core import TyperCommand
 
 from ..errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from ..synthesizers import Synthesizer
 
 OPTION = re.compile(r"--([a-z][\w-]*)(?:=(.*))?", re.DOTALL)
 DASHED_TEXT = re.compile(r"-(?!-).*\s", re.DOTALL)
@@ -51,3 +58,23 @@ def file_options(prompt_speech: Path | None, lexicon: Path | None, encoding: str
         options["lexicon"] = read_text(lexicon, if_unsure=encoding)  # it need not share the text's encoding
         Lexicon.parse(options["lexicon"])
     return options
+
+
+@contextmanager
+def open_synthesizer(model: str, endpoint: str | None, api_key: str | None, **settings: Any) -> Iterator[Synthesizer]:
+    """The model on a server, or else in this process. `settings` are arguments of `load`."""
+    from ..client import Server
+    from ..synthesizers import LocalSynthesizer, ServedSynthesizer
+
+    if endpoint:
+        if given := [name for name, value in settings.items() if value not in ("auto", None)]:
+            flag = "--" + given[0].replace("_", "-")
+            raise InvalidRequest(f"With --endpoint, the server chooses how to run the model. Leave {flag} out.")
+        with Server(endpoint, api_key) as server:
+            yield ServedSynthesizer(server, model, api_key)
+    else:
+        from .. import catalog, load
+
+        in_catalog = model.lower() in map(str.lower, catalog.entries())
+        with load(model, **settings) as loaded:
+            yield LocalSynthesizer(loaded, None if in_catalog else Path(model).expanduser())

@@ -14,8 +14,8 @@ import typer
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.files import check_writable, write_file
 from ..utils.labels import one_line
-from .loading import open_synthesizer
-from .options import ApiKey, Backend, Device, Dtype, Endpoint, Hub, Quantization, VoiceName
+from .arguments import open_synthesizer
+from .options import ApiKey, Endpoint, VoiceName, with_load_options
 
 if TYPE_CHECKING:
     from ..diagnostics.summary import LoadLevel
@@ -27,6 +27,7 @@ STREAMS = "1,2,4,8"
 MAX_LOAD = 1000  # streams, or requests a second: each open request takes a thread
 
 
+@with_load_options
 def bench(
     model: Annotated[str, typer.Argument(help="A name from `xinference-tts models`, a folder, or a server's uid.")],
     streams: Annotated[str | None, typer.Option(help=f"Numbers of streams. Without --rate: {STREAMS}.")] = None,
@@ -40,12 +41,8 @@ def bench(
     output: Annotated[Path, typer.Option("--output", "-o", help="The plot goes beside it.")] = Path("bench.json"),
     endpoint: Endpoint = None,
     api_key: ApiKey = None,
-    device: Device = "auto",
-    backend: Backend = "auto",
-    dtype: Dtype = "auto",
-    quantization: Quantization = "auto",
     max_batch: Annotated[int | None, typer.Option(min=1, help="Segments that advance in one step.")] = None,
-    hub: Hub = None,
+    **settings: Any,
 ) -> None:
     """Measure first audio, throughput and the time per stage under rising load."""
     from ..diagnostics.hardware import describe_hardware, peak_memory
@@ -64,8 +61,7 @@ def bench(
     check_writable(output)
 
     levels = []
-    loading = {"device": device, "backend": backend, "dtype": dtype, "quantization": quantization, "hub": hub}
-    with open_synthesizer(model, endpoint, api_key, max_batch=max_batch, **loading) as synthesizer:
+    with open_synthesizer(model, endpoint, api_key, max_batch=max_batch, **settings) as synthesizer:
         local_device = None if endpoint else synthesizer.info["device"]
         generator = LoadGenerator(synthesizer, text, {"voice": voice, "max_new_tokens": frames}, seed)
         generator.warm_up()
@@ -77,9 +73,9 @@ def bench(
             levels.append(summarise(*generator.rate(pace, seconds), peak_memory(local_device), rate=pace))
         about = {"model": synthesizer.info, **describe_hardware(local_device)}
 
-    settings = {"streams": counts, "rounds": rounds, "rates": rates, "seconds": seconds, "text": text, "voice": voice}
-    settings |= {"frames": frames, "seed": seed, "max_batch": max_batch}
-    _report(about | {"settings": settings}, levels, output)
+    run = {"streams": counts, "rounds": rounds, "rates": rates, "seconds": seconds, "text": text, "voice": voice}
+    run |= {"frames": frames, "seed": seed, "max_batch": max_batch}
+    _report(about | {"settings": run}, levels, output)
     if errors := [error for level in levels for error in level.errors]:
         raise SynthesisFailed(f"{len(errors)} of the requests failed. The first: {errors[0]}")
 

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.labels import describe_flaw
-from .arguments import file_options, split_arguments
-from .loading import open_synthesizer
-from .options import ApiKey, Backend, Device, Dtype, Encoding, Endpoint, Hub, LexiconFile, PromptSpeech, Quantization
+from .arguments import file_options, open_synthesizer, split_arguments
+from .options import ApiKey, Encoding, Endpoint, LexiconFile, PromptSpeech, with_load_options
 
 if TYPE_CHECKING:
     from ..books import Progress, Report
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
+@with_load_options
 def book(
     arguments: Annotated[list[str], typer.Argument(metavar="FILE [--OPTION VALUE]...", help="A .txt, .md or .epub.")],
     model: Annotated[
@@ -44,11 +44,7 @@ def book(
     prompt_speech: PromptSpeech = None,
     lexicon: LexiconFile = None,
     encoding: Encoding = None,
-    device: Device = "auto",
-    backend: Backend = "auto",
-    dtype: Dtype = "auto",
-    quantization: Quantization = "auto",
-    hub: Hub = None,
+    **settings: Any,
 ) -> None:
     """Read a document into an audiobook with chapters and subtitles.
 
@@ -72,7 +68,6 @@ def book(
         raise InvalidRequest(f"The book would overwrite {source}. Name another --output.")
     work_folder = work_folder or path.with_suffix(".work")
 
-    settings = {"device": device, "backend": backend, "dtype": dtype, "quantization": quantization, "hub": hub}
     try:
         with open_synthesizer(model, endpoint, api_key, **settings) as synthesizer, _progress_bars() as show:
             if synthesizer.info["designs"]:
@@ -102,7 +97,7 @@ def _progress_bars() -> Iterator[Callable[[Progress], None]]:
             if now.stage not in tasks:
                 tasks[now.stage] = bars.add_task(now.stage.capitalize(), total=1, left=left)
             bars.update(tasks[now.stage], completed=now.fraction, left=left)
-            # A log has no bar, so it gets a line for each twentieth.
+            # Without a terminal there is no bar, so print a line every 5%.
             if not console.is_terminal and (step := (now.stage, int(20 * now.fraction))) not in logged:
                 logged.add(step)
                 typer.echo(f"{now.stage.capitalize()} {now.fraction:.0%} {left}".rstrip(), err=True)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
+from ..diagnostics.findings import SENTENCES, Finding, Reading
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.labels import one_line, shortened
-from .options import Backend, Device, Dtype, Hub, Quantization, VoiceName
-
-if TYPE_CHECKING:
-    from ..diagnostics.findings import Finding
+from .options import VoiceName, with_load_options
 
 
+@with_load_options
 def check(
     model: Annotated[str, typer.Argument(help="A name from `xinference-tts models`, or a folder.")],
     listen: Annotated[bool, typer.Option(help="Speak the sentences, and have Whisper listen.")] = True,
@@ -21,17 +20,12 @@ def check(
     text: Annotated[list[str] | None, typer.Option(help="A sentence in place of ours. Repeat it for more.")] = None,
     language: Annotated[str, typer.Option(help="Of those sentences.")] = "en",
     voice: VoiceName = None,
-    device: Device = "auto",
-    backend: Backend = "auto",
-    dtype: Dtype = "auto",
-    quantization: Quantization = "auto",
-    hub: Hub = None,
+    **settings: Any,
 ) -> None:
     """Compare the fast path with float32 on the CPU, and check that Whisper understands the speech."""
     from .. import load
     from ..diagnostics import listening
     from ..diagnostics.comparing import compare
-    from ..diagnostics.findings import SENTENCES, Reading
     from ..text.language import language_code
 
     if not text and language_code(language) != "en":
@@ -42,16 +36,18 @@ def check(
         raise InvalidRequest("Each --text needs at least one word.")
     reading = Reading(tuple(text or SENTENCES), language, voice or Reading.voice)
 
-    comparison = compare(model, hub, (device, dtype, quantization, backend), reading, frames)
+    comparison = compare(model, reading, frames, **settings)
     typer.echo(one_line(comparison.summary))
-    findings = _shown(comparison.findings)
+    findings = comparison.findings
+    _print_findings(findings)
     if listen:
-        with load(model, device, dtype, quantization, hub=hub, backend=backend) as loaded:
+        with load(model, **settings) as loaded:
             speeches = listening.speak(loaded, reading)
         heard, found = listening.listen(speeches, reading)
         for said, understood in zip(reading.texts, heard, strict=True):
             typer.echo(f"Said:  {one_line(said)}\nHeard: {shortened(understood, 200)}")
-        findings += _shown(found)
+        _print_findings(found)
+        findings += found
     if not findings:
         raise InvalidRequest("Nothing was checked. Leave --no-listen out.")
     if off := [str(finding) for finding in findings if not finding.passed]:
@@ -59,7 +55,6 @@ def check(
     typer.echo("The check passed." if listen else "The comparison passed. Nothing was listened to.")
 
 
-def _shown(findings: list[Finding]) -> list[Finding]:
+def _print_findings(findings: list[Finding]) -> None:
     for finding in findings:
         typer.echo(f"  {'ok ' if finding.passed else 'OFF'} {finding}")
-    return findings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,10 +12,10 @@ from ..errors import InvalidRequest, SynthesisFailed, unknown
 from ..utils.files import check_writable
 from ..utils.labels import describe_flaw, one_line
 from .arguments import file_options, split_arguments
-from .loading import open_model
-from .options import Backend, Device, Dtype, Encoding, Hub, LexiconFile, ModelName, PromptSpeech, Quantization
+from .options import Encoding, LexiconFile, ModelName, PromptSpeech, with_load_options
 
 
+@with_load_options
 def say(
     model: ModelName,
     arguments: Annotated[
@@ -28,11 +28,7 @@ def say(
     prompt_speech: PromptSpeech = None,
     lexicon: LexiconFile = None,
     encoding: Encoding = None,
-    device: Device = "auto",
-    backend: Backend = "auto",
-    dtype: Dtype = "auto",
-    quantization: Quantization = "auto",
-    hub: Hub = None,
+    **settings: Any,
 ) -> None:
     """Speak a text into a file.
 
@@ -40,6 +36,7 @@ def say(
     --temperature, --top-k, --top-p, --repetition-penalty, --max-new-tokens, --normalize, --speed,
     --sample-rate, --loudness, --sentence-pause, --paragraph-pause and the model's own.
     """
+    from .. import load
     from ..audio.encoding import format_of
     from ..audio.subtitles import SUBTITLES
 
@@ -53,7 +50,7 @@ def say(
     options |= file_options(prompt_speech, lexicon, encoding)
     text = _text(texts, file, encoding)
 
-    with open_model(model, device=device, backend=backend, dtype=dtype, quantization=quantization, hub=hub) as loaded:
+    with load(model, **settings) as loaded:
         speech = loaded.synthesize(text, **options)
     speech.save(output)
     if subtitles:

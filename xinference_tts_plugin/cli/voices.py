@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from ..errors import InvalidRequest
 from ..utils.files import write_file
 from ..utils.labels import one_line, shortened
 from .arguments import PassThroughCommand, split_arguments
-from .loading import open_model
-from .options import Backend, Device, Dtype, Hub, ModelName, Quantization
+from .options import ModelName, with_load_options
 
 if TYPE_CHECKING:
     from ..pipeline.model import Model
@@ -67,6 +66,7 @@ def add(
 
 
 @app.command(cls=PassThroughCommand)
+@with_load_options
 def design(
     arguments: Annotated[list[str], typer.Argument(metavar="NAME [--OPTION VALUE]...", help="The new voice's name.")],
     model: ModelName,
@@ -76,16 +76,13 @@ def design(
     seed: Annotated[int | None, typer.Option("--take", "--seed", min=0, help="Save this take; N has seed N.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder for the takes.")] = None,
     replace: Replace = False,
-    device: Device = "auto",
-    backend: Backend = "auto",
-    dtype: Dtype = "auto",
-    quantization: Quantization = "auto",
-    hub: Hub = None,
+    **settings: Any,
 ) -> None:
     """Make up a voice, and save the take that you like.
 
     Any other --option value goes to the model, such as Spark's --gender, --pitch and --pace, or --language.
     """
+    from .. import load
     from ..text.language import language_code
 
     names, options = split_arguments(arguments)
@@ -105,13 +102,13 @@ def design(
         takes = 3 if interactive else 1
     seeds = range(1, takes + 1) if seed is None else [seed]
 
-    with open_model(model, device=device, backend=backend, dtype=dtype, quantization=quantization, hub=hub) as loaded:
+    with load(model, **settings) as loaded:
         made = {number: _make_take(loaded, name, text, number, options) for number in seeds}
     if len(made) > 1 or output is not None:
         _write_takes(made, output or Path(tempfile.mkdtemp(prefix="voice-takes-")))
     if len(made) == 1:
         _save(library, made[seeds[0]], replace)
-    elif interactive and (kept := _ask(len(made))):
+    elif interactive and (kept := _ask_which_take(len(made))):
         _save(library, made[kept], replace)
     else:
         typer.echo("Nothing was saved. To save a take, run this again with --take N.")
@@ -130,7 +127,7 @@ def list_() -> None:
             kind = "built in"
         about = shortened(listing.description or listing.transcript or "(no transcript)", 80)
         summary = one_line(listing.problem) if listing.problem else f"{kind}  {listing.seconds:4.1f} s  {about}"
-        typer.echo(f"{name}{' ' * (width - cell_len(name))}  {summary}")
+        typer.echo(f"{set_cell_size(name, width)}  {summary}")
     for entry in library.aliases():
         typer.echo(_describe_alias(entry))
 
@@ -145,6 +142,7 @@ def show(
 
     library = _library()
     voice = library.get(name)
+    aliases = [_describe_alias(entry) for entry in library.aliases() if fold(entry.target) == fold(name)]
     facts = {
         "name": voice.name,
         "recording": f"{voice.seconds:.1f} s, {len(voice.recording):,} bytes",
@@ -153,8 +151,7 @@ def show(
         "attributes": ", ".join(f"{key} {value}" for key, value in voice.attributes.items()) or None,
         "model": voice.model,
         "seed": voice.seed,
-        "aliases": ", ".join(_describe_alias(entry) for entry in library.aliases() if fold(entry.target) == fold(name))
-        or None,
+        "aliases": ", ".join(aliases) or None,
     }
     for label, value in facts.items():
         if value is not None:
@@ -258,7 +255,7 @@ def _write_takes(takes: dict[int, Voice], folder: Path) -> None:
         typer.echo(f"Take {seed} (seed {seed}): {path}")
 
 
-def _ask(takes: int) -> int:
+def _ask_which_take(takes: int) -> int:
     while True:
         if 0 <= (kept := typer.prompt(f"Which take to save (1 to {takes}, or 0 for none)", type=int)) <= takes:
             return kept

@@ -2,16 +2,5 @@
 
 from .errors import AccessRefused, DownloadFailed, HungUp, LaunchFailed, ServerError, Unreachable
 from .server import Reply, Server
-from .stream import Stream
 
-__all__ = [
-    "AccessRefused",
-    "DownloadFailed",
-    "HungUp",
-    "LaunchFailed",
-    "Reply",
-    "Server",
-    "ServerError",
-    "Stream",
-    "Unreachable",
-]
+__all__ = ["AccessRefused", "DownloadFailed", "HungUp", "LaunchFailed", "Reply", "Server", "ServerError", "Unreachable"]

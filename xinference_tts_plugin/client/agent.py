@@ -29,7 +29,7 @@ async def connect(endpoint: str, model: str, api_key: str | None = None, **setti
     url = f"{re.sub('^http', 'ws', address)}{SOCKET}?{urlencode({'model': model})}"
     headers = authorization(api_key)
     try:
-        # With a bounded queue, a caller who reads at the pace of playback would miss the keep-alive's answers.
+        # A bounded queue would fill up when the caller reads at playback speed, and keep-alive pings would time out.
         socket = await client.connect(url, additional_headers=headers, compression=None, max_size=None, max_queue=None)
     except (OSError, WebSocketException) as error:
         raise Unreachable(f"No WebSocket at {endpoint} ({error}). Check that the plugin runs there.") from error

@@ -18,9 +18,8 @@ import httpx
 from ..errors import InvalidRequest, Overloaded, SpeechError
 from ..utils.wire import ENGINE, MODELS, NATIVE_RATE, PROBLEMS, PROBLEMS_HEADER, SEED_HEADER, SPEECH, TRANSCRIPT, VOICES
 from .address import authorization, base_url
-from .cancel import CancellableRequest
 from .errors import AccessRefused, ServerError, Unreachable, cause_of, launch_error, refusal
-from .stream import Stream
+from .stream import CancellableRequest, Stream
 
 TIMEOUT = 600.0  # seconds, for an answer and for room in a full queue
 FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
@@ -43,7 +42,7 @@ class Server:
             base_url=self.endpoint,
             headers=authorization(api_key),
             timeout=httpx.Timeout(TIMEOUT, connect=10),
-            # A connection that is kept may be closed by the server just as it is used again.
+            # No keep-alive, because the server may close an idle connection just as it is reused.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
 
@@ -57,13 +56,13 @@ class Server:
     def describe(self, model: str) -> dict[str, Any]:
         """What Xinference knows of a running model."""
         try:
-            return self._json("GET", _under("/v1/models", model))
+            return self._json("GET", _child_path("/v1/models", model))
         except InvalidRequest as error:
             raise InvalidRequest(f"No model {model!r} is running at {self.endpoint}. Launch it. ({error})") from None
 
     def abilities(self, uid: str) -> dict[str, Any]:
         """The fields of a running model's `ModelInfo`."""
-        return self._json("GET", _under(MODELS, uid))
+        return self._json("GET", _child_path(MODELS, uid))
 
     def launch(self, name: str, *, progress: Callable[[float], object] | None = None, **options: Any) -> str:
         """Launch a model on our engine, and return its uid once it is ready. `progress` gets a fraction, 0 to 1.
@@ -74,17 +73,15 @@ class Server:
         fields |= {"model_name": name, "model_type": "audio", "model_engine": ENGINE}
         try:
             uid = self._json("POST", "/v1/models", params={"wait_ready": False}, json=fields)["model_uid"]
-            cause = self._launch_failure(name, uid, progress)
+            self._wait_for_launch(name, uid, progress)
         except (Unreachable, AccessRefused):
             raise
         except SpeechError as error:
-            cause = str(error)
-        if cause is not None:
-            raise launch_error(name, cause)
+            raise launch_error(name, str(error)) from None
         return uid
 
     def terminate(self, uid: str) -> None:
-        self.request("DELETE", _under("/v1/models", uid))
+        self.request("DELETE", _child_path("/v1/models", uid))
 
     def voices(self, uid: str | None = None) -> list[dict[str, Any]]:
         """The whole library, or else the names that one model can speak, "default" first."""
@@ -92,33 +89,21 @@ class Server:
 
     def voice(self, name: str) -> dict[str, Any]:
         """A saved or built-in voice's details, with its recording's digest."""
-        return self._json("GET", _under(VOICES, name))
+        return self._json("GET", _child_path(VOICES, name))
 
     def recording(self, name: str) -> bytes:
-        return self.request("GET", f"{_under(VOICES, name)}/recording").content
+        return self.request("GET", f"{_child_path(VOICES, name)}/recording").content
 
-    def add_voice(
-        self,
-        name: str,
-        recording: bytes,
-        *,
-        transcript: str | None = None,
-        description: str | None = None,
-        attributes: Mapping[str, Any] | None = None,
-        model: str | None = None,
-        seed: int | None = None,
-        replace: bool = False,
-    ) -> dict[str, Any]:
-        """Save a voice, and return its details. `attributes`, `model` and `seed` tell how it was designed."""
-        fields = {"name": name, "transcript": transcript, "description": description, "model": model, "seed": seed}
-        fields |= {"attributes": json.dumps(dict(attributes or {})), "replace": replace}
+    def add_voice(self, name: str, recording: bytes, **details: Any) -> dict[str, Any]:
+        """Save a voice, and return its details. They are `replace` and the fields of `Voice`, such as `transcript`."""
+        fields = {**details, "name": name, "attributes": json.dumps(dict(details.get("attributes") or {}))}
         return self._json("POST", VOICES, data=fields, files={"recording": recording})
 
     def rename_voice(self, name: str, new: str) -> None:
-        self.request("PATCH", _under(VOICES, name), json={"name": new})
+        self.request("PATCH", _child_path(VOICES, name), json={"name": new})
 
     def delete_voice(self, name: str) -> None:
-        self.request("DELETE", _under(VOICES, name))
+        self.request("DELETE", _child_path(VOICES, name))
 
     def transcribe(self, recording: bytes) -> str:
         """What the server's Whisper hears in a clip."""
@@ -144,10 +129,10 @@ class Server:
         seed = response.headers.get(SEED_HEADER)
         return Reply(response.content, problem, None if seed is None else int(seed))
 
-    def stream(self, uid: str, text: str, options: Mapping[str, Any], *, format: str = "pcm") -> Stream:
-        """A text while it is being spoken. Entering the result sends the request; a full queue is `Overloaded`."""
+    def stream(self, uid: str, text: str, options: Mapping[str, Any]) -> Stream:
+        """A text as 16-bit samples. Entering the result sends the request; a full queue is `Overloaded`."""
         options = {**options, "sample_rate": options.get("sample_rate") or NATIVE_RATE}
-        body = _speech_body(uid, text, options, format, stream=True)
+        body = _speech_body(uid, text, options, "pcm", stream=True)
         return Stream(self.endpoint, partial(self.request, "POST", SPEECH, **body))
 
     def request(self, method: str, path: str, *, stream: bool = False, **arguments: Any) -> httpx.Response:
@@ -162,14 +147,11 @@ class Server:
             raise Unreachable(f"No answer from {self.endpoint} ({cause}). Check that Xinference runs there.") from error
         raise refusal(self.endpoint, response)
 
-    def close(self) -> None:
-        self._http.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._http.close()
 
     def _json(self, method: str, path: str, **arguments: Any) -> Any:
         response = self.request(method, path, **arguments)
@@ -178,26 +160,26 @@ class Server:
         except ValueError:
             raise ServerError(f"{self.endpoint} does not answer as Xinference does. Check the address.") from None
 
-    def _launch_failure(self, name: str, uid: str, progress: Callable[[float], object] | None) -> str | None:
-        """Wait for a launch to end, and say why it failed if it did."""
+    def _wait_for_launch(self, name: str, uid: str, progress: Callable[[float], object] | None) -> None:
         unexplained = 0
         while True:
             instances = self._json("GET", "/v1/models/instances", params={"model_name": name, "model_uid": uid})
             instance: dict[str, Any] = next(iter(instances), {"status": "TERMINATED"})
             replicas = instance.get("replica_statuses") or []
-            if cause := next(filter(None, (replica.get("error_message") for replica in replicas)), None):
-                return cause
+            for replica in replicas:
+                if cause := replica.get("error_message"):
+                    raise ServerError(cause)
             if instance["status"] in ("ERROR", "TERMINATED"):
                 if (unexplained := unexplained + 1) > MAX_POLLS_FOR_ERROR:
-                    return "it was cancelled"
+                    raise ServerError("it was cancelled")
                 time.sleep(POLL_SECONDS)
                 continue
             # The first replica that is up marks the whole model as ready.
             ready = sum(part["status"] == "READY" for part in (instance, *replicas)) > instance["replica"]
             if progress is not None:
-                progress(1.0 if ready else self._json("GET", f"{_under('/v1/models', uid)}/progress")["progress"])
+                progress(1.0 if ready else self._json("GET", f"{_child_path('/v1/models', uid)}/progress")["progress"])
             if ready:
-                return None
+                return
             time.sleep(POLL_SECONDS)
 
 
@@ -209,8 +191,8 @@ def _speech_body(model: str, text: str, options: Mapping[str, Any], container: s
     return {"json": fields} if recording is None else {"data": fields, "files": {"prompt_speech": recording}}
 
 
-def _under(path: str, name: str) -> str:
-    """No name may lead to another route."""
+def _child_path(path: str, name: str) -> str:
+    """Refuses a name that would turn the path into that of another route."""
     if not name.strip(".") or "/" in name:
         raise InvalidRequest(f"Invalid name {name[:80]!r}: it cannot be empty, be only dots or have a slash.")
     return f"{path}/{quote(name, safe='')}"

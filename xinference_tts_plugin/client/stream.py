@@ -1,30 +1,81 @@
-"""A reply that is read while it is being spoken."""
+"""Requests that another thread can cancel, which stops the server's work on them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Self
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Self
 
 import httpx
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.wire import ENGINE, SAMPLE_RATE_HEADER, SEED_HEADER
-from .cancel import CancellableRequest
-from .errors import cause_of
+from .errors import HungUp, Unreachable, cause_of
+
+POLL_SECONDS = 0.1
 
 
-class Stream:
+class CancellableRequest:
+    """The connection of one request, which any thread may close."""
+
+    def __init__(self) -> None:
+        self.is_closed = False
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+
+    @contextmanager
+    def sending(self) -> Iterator[dict[str, Any]]:
+        """Send the request in this block, passing the yielded value to httpx as `extensions`."""
+        try:
+            yield {"trace": self._note_socket}
+        except BaseException as error:
+            hung_up = self.is_closed and isinstance(error, Unreachable)
+            self.close()
+            if hung_up:
+                raise HungUp("The speech was stopped before its first audio.") from None
+            raise
+
+    def close_on(self, stop: threading.Event) -> None:
+        def watch() -> None:
+            while not self.is_closed:
+                if stop.wait(POLL_SECONDS):
+                    self.close()
+
+        threading.Thread(target=watch, name="tts-cancel", daemon=True).start()
+
+    def close(self) -> None:
+        """Hang up. The socket is shut down, because closing it would not wake a thread that waits on it."""
+        with self._lock:
+            self.is_closed = True
+            if self._socket is not None:
+                with self._socket, suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
+                self._socket = None
+
+    def _note_socket(self, event: str, details: Mapping[str, Any]) -> None:
+        """Keep a duplicate, because httpx may wrap its socket in TLS or close it."""
+        if event.endswith(".connect_tcp.complete"):
+            with self._lock:
+                self._socket = details["return_value"].get_extra_info("socket").dup()
+            if self.is_closed:
+                self.close()
+
+
+class Stream(CancellableRequest):
     """Enter it, which waits for the first audio, and then iterate over its bytes. Any thread may close it."""
 
     seed: int
     sample_rate: int
 
     def __init__(self, endpoint: str, send: Callable[..., httpx.Response]) -> None:
-        self._endpoint, self._send = endpoint, send
-        self._request = CancellableRequest()
+        super().__init__()
+        self._endpoint = endpoint
+        self._send = send
 
     def __enter__(self) -> Self:
-        with self._request.sending() as extensions:
+        with self.sending() as extensions:
             self._response = self._send(stream=True, extensions=extensions)
         try:
             self.seed = int(self._response.headers[SEED_HEADER])
@@ -38,16 +89,12 @@ class Stream:
         """The bytes as they arrive, which may be in the middle of a sample. After `close` they just end."""
         try:
             for data in self._response.iter_bytes():
-                if self._request.is_closed:
+                if self.is_closed:
                     return
                 yield data
         except httpx.RequestError as error:
-            if not self._request.is_closed:
+            if not self.is_closed:
                 raise SynthesisFailed(f"The speech from {self._endpoint} broke off: {cause_of(error)}") from error
-
-    def close(self) -> None:
-        """Hang up, which stops the server's work."""
-        self._request.close()
 
     def __exit__(self, *exception: object) -> None:
         self.close()

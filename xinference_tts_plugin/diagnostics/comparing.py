@@ -36,13 +36,13 @@ class Comparison:
     findings: list[Finding]  # none if there was nothing to compare
 
 
-def compare(model: str, hub: str | None, settings: Sequence[str], reading: Reading, frames: int) -> Comparison:
+def compare(model: str, reading: Reading, frames: int, hub: str | None = None, **settings: Any) -> Comparison:
     """`settings` are the device, dtype, quantization and backend. One copy of the model is in memory at a time."""
-    fast = resolve_placement(*settings)  # before a download, which takes long
+    fast = resolve_placement(**settings)  # before a download, which takes long
     family: Any
     name, family = catalog.open_family(model, hub)
     if not family.supports_backends:
-        resolve_placement(*settings, supports_backends=False)  # refuses what `load` would
+        resolve_placement(**settings, supports_backends=False)  # refuses what `load` would
         return Comparison(f"{name} runs only as stored, so it has no stages to compare.", [])
     if fast == REFERENCE:
         return Comparison("This is the float32 path on the CPU, so there is nothing to compare it with.", [])

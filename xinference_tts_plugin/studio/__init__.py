@@ -1,5 +1,1 @@
 """The studio: a Gradio UI that is a client of a Xinference server."""
-
-from .app import Studio
-
-__all__ = ["Studio"]
