@@ -37,7 +37,8 @@ class HungUp(SpeechError):
 
 
 def refusal(endpoint: str, response: httpx.Response) -> SpeechError:
-    status, detail = response.status_code, _detail(response)
+    status = response.status_code
+    detail = _detail(response)
     if status in (401, 403):
         return AccessRefused(
             f"{endpoint} refused access ({detail}). Give an API key or a login's token that may do this."

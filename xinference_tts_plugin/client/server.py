@@ -113,7 +113,8 @@ class Server:
         """A text as a whole WAV file. While the model's queue is full this waits. Setting `stop` hangs up."""
         body = _speech_body(model, text, options, "wav", stream=False)
         stop = stop or threading.Event()
-        wait, deadline = FIRST_WAIT, time.monotonic() + TIMEOUT
+        wait = FIRST_WAIT
+        deadline = time.monotonic() + TIMEOUT
         while True:
             try:
                 with closing(CancellableRequest()) as request, request.sending() as extensions:
@@ -185,7 +186,8 @@ class Server:
 
 def _speech_body(model: str, text: str, options: Mapping[str, Any], container: str, *, stream: bool) -> dict[str, Any]:
     rest = dict(options)
-    recording, voice = rest.pop("prompt_speech", None), rest.pop("voice", "")
+    recording = rest.pop("prompt_speech", None)
+    voice = rest.pop("voice", "")
     fields = {"model": model, "input": text, "voice": voice, "response_format": container, "stream": stream}
     fields["kwargs"] = json.dumps(rest)
     return {"json": fields} if recording is None else {"data": fields, "files": {"prompt_speech": recording}}

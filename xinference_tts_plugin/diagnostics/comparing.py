@@ -24,9 +24,9 @@ from .findings import Finding, Reading
 from .tracing import Recorder, Trace, replay
 
 REFERENCE = Placement("cpu", "float32", "exact", "torch")
-# The least mean cosine and agreement of codes, by the narrowest type in use. docs/cli.md states them too.
+# The minimum mean cosine and agreement of codes, by the narrowest type in use. docs/cli.md states them too.
 LIMITS = {"float32": (0.9999, 0.95), "bfloat16": (0.99, 0.8), "int8": (0.99, 0.8), "int4": (0.9, 0.6)}
-LEAST_WAVEFORM, LEAST_SPECTRUM = 0.99, 0.95
+MIN_WAVEFORM, MIN_SPECTRUM = 0.99, 0.95
 WINDOW = 1024  # samples
 
 
@@ -53,7 +53,7 @@ def compare(model: str, reading: Reading, frames: int, hub: str | None = None, *
 
     _, family = catalog.open_family(model, hub)
     runner = place(family, fast, 1)
-    with ThreadPoolExecutor(1, "tts-check") as thread:  # a runner changes its thread's settings for good
+    with ThreadPoolExecutor(1, "tts-check") as thread:  # a runner changes its thread's settings permanently
         actual = thread.submit(_replay_all, runner, _segments(name, family, reading), expected).result()
     comparison = Comparison(
         f"{name} on {fast.device} ({fast.dtype}, {fast.quantization}, {runner.name}) against float32 on the CPU, "
@@ -67,7 +67,7 @@ def compare(model: str, reading: Reading, frames: int, hub: str | None = None, *
 
 
 def agreement(frames: Iterable[tuple[Sequence[int], Sequence[int]]]) -> float:
-    """The share that agree, of the codes chosen from the same input: in a frame, up to the first that differs."""
+    """The share of codes that agree. Those after a frame's first difference had other inputs, and are left out."""
     same = compared = 0
     for expected, actual in frames:
         for wanted, got in zip(expected, actual, strict=True):
@@ -94,21 +94,21 @@ def _replay_all(runner: Runner, segments: list[SegmentInput], references: list[T
 
 
 def _findings(expected: list[Trace], actual: list[Trace], fast: Placement, *, int8_codec: bool) -> list[Finding]:
-    least_cosine, least_agreement = LIMITS[fast.dtype if fast.quantization == "exact" else fast.quantization]
+    min_cosine, min_agreement = LIMITS[fast.dtype if fast.quantization == "exact" else fast.quantization]
     pairs = list(zip(expected, actual, strict=True))
     findings = []
     for stage in expected[0].vectors:
         cosines = [_cosine(*both) for a, b in pairs for both in zip(a.vectors[stage], b.vectors[stage], strict=True)]
-        findings.append(Finding(stage, "mean cosine", float(np.mean(cosines)), least_cosine))
+        findings.append(Finding(stage, "mean cosine", float(np.mean(cosines)), min_cosine))
     steps = (both for a, b in pairs for both in zip(a.tokens, b.tokens, strict=True))
-    findings.append(Finding("codes", "agreement", agreement(steps), least_agreement))
+    findings.append(Finding("codes", "agreement", agreement(steps), min_agreement))
 
     wanted, got = _samples(expected), _samples(actual)
     if not len(wanted):
         raise SynthesisFailed("The float32 path made no audio, so the codec cannot be compared. Raise --frames.")
     if int8_codec:  # small errors there shift the phase, which nobody hears
-        return [*findings, Finding("codec", "spectrum cosine", _cosine(*map(_spectrum, (wanted, got))), LEAST_SPECTRUM)]
-    return [*findings, Finding("codec", "waveform cosine", _cosine(wanted, got), LEAST_WAVEFORM)]
+        return [*findings, Finding("codec", "spectrum cosine", _cosine(*map(_spectrum, (wanted, got))), MIN_SPECTRUM)]
+    return [*findings, Finding("codec", "waveform cosine", _cosine(wanted, got), MIN_WAVEFORM)]
 
 
 def _samples(traces: list[Trace]) -> Tensor:

@@ -1,4 +1,4 @@
-"""What a check reads out, and what it finds."""
+"""The sentences that `check` speaks, and its results."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Finding:
 
     @property
     def passed(self) -> bool:
-        """NaN never does."""
+        """False for NaN."""
         return self.value <= self.limit if self.is_ceiling else self.value >= self.limit
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Whether the words survive: the model speaks, and Whisper writes down what it hears."""
+"""The check of intelligibility: the model speaks, and Whisper writes down what it hears."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..pipeline.model import Model
     from ..pipeline.speech import Speech
 
-MOST_WORD_ERRORS = 0.15
+MAX_WORD_ERROR_RATE = 0.15
 _WORD = pattern(rf"{CJK}|[\w--{CJK}]+")
 
 
@@ -49,6 +49,6 @@ def listen(speeches: Sequence[Speech], reading: Reading) -> tuple[list[str], lis
     heard = [transcribe(encode(speech.audio, speech.sample_rate, "wav"), language) for speech in speeches]
     rate = word_error_rate(" ".join(reading.texts), " ".join(heard))
     return heard, [
-        Finding("speech", "word error rate", rate, MOST_WORD_ERRORS, is_ceiling=True),
+        Finding("speech", "word error rate", rate, MAX_WORD_ERROR_RATE, is_ceiling=True),
         Finding("speech", "runaway or silent segments", sum(len(s.problems) for s in speeches), 0, is_ceiling=True),
     ]

@@ -6,7 +6,7 @@ import itertools
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -81,14 +81,12 @@ class LoadGenerator:
         stop = threading.Event()
         start = time.perf_counter()
 
-        def stream() -> Iterator[RequestResult]:
-            for _ in range(rounds):
-                if not stop.is_set():
-                    yield self._measure(next(self._numbers), time.perf_counter())
+        def stream() -> list[RequestResult]:
+            return [self._measure(next(self._numbers), time.perf_counter()) for _ in range(rounds) if not stop.is_set()]
 
         with ThreadPoolExecutor(count, "tts-bench") as pool:
             try:
-                running = [pool.submit(lambda: list(stream())) for _ in range(count)]
+                running = [pool.submit(stream) for _ in range(count)]
                 return [result for future in running for result in future.result()], time.perf_counter() - start
             finally:
                 stop.set()

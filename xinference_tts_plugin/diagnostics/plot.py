@@ -26,11 +26,11 @@ def draw(levels: Sequence[LoadLevel], title: str, path: Path) -> None:
     waits.set_title("First audio (ms)")
 
     bars = throughput.bar(x, column("throughput"), 0.6)
-    throughput.bar_label(bars, [_noted(level.throughput, level.refused, "refused") for level in levels])
+    throughput.bar_label(bars, [_bar_label(level.throughput, level.refused, "refused") for level in levels])
     throughput.set_title("Throughput (audio seconds per second)")
 
     bars = factor.bar(x, column("real_time_factor"), 0.6)
-    factor.bar_label(bars, [_noted(level.real_time_factor, level.underruns, "underruns") for level in levels])
+    factor.bar_label(bars, [_bar_label(level.real_time_factor, level.underruns, "underruns") for level in levels])
     factor.set_title("Real-time factor of the median request")
 
     below = np.zeros(len(levels))
@@ -49,5 +49,7 @@ def draw(levels: Sequence[LoadLevel], title: str, path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def _noted(value: float | None, count: int, what: str) -> str:
-    return "" if value is None else f"{value:.2f}" + (f"\n{count} {what}" if count else "")
+def _bar_label(value: float | None, count: int, what: str) -> str:
+    if value is None:
+        return ""
+    return f"{value:.2f}\n{count} {what}" if count else f"{value:.2f}"

@@ -108,7 +108,8 @@ class Recorder(TorchRunner):
 
 def replay(runner: TorchRunner, segment: SegmentInput, reference: Trace) -> Trace:
     """Give each stage the reference's inputs, so that no difference is carried on to the next."""
-    trace, forced = Trace(), iter(reference.sampled)
+    trace = Trace()
+    forced = iter(reference.sampled)
     generation = runner.family.begin(segment)
     trace.add("prompt", generation.pending)
     states: dict[StreamState, StreamState] = defaultdict(lambda: runner.family.start_codec(segment, generation))

@@ -161,7 +161,7 @@ class LocalServer:
 
 
 def claimable_port(host: str, port: int) -> int:
-    """Fail now if the port is taken: or we would mistake its holder for our server."""
+    """Fail now if the port is taken, because whatever listens there would be mistaken for our server."""
     try:
         with socket.create_server((host, port)) as probe:
             return probe.getsockname()[1]

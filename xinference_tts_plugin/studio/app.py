@@ -19,6 +19,7 @@ from ..client import Server
 from ..text.segments import warm_up
 from .gate import MAX_UPLOAD_BYTES, Gate
 from .i18n import Translator, locales, negotiate
+from .live import LiveStreams
 from .long_text import LongTextPage
 from .models import ModelsPage
 from .page import EVENT, Page, PageContext, Updates
@@ -46,19 +47,22 @@ class Studio:
     """Serves the studio for as long as a `with` block lasts. `login` is a user name and a password."""
 
     def __init__(self, server: Server, host: str, port: int | None, login: tuple[str, str] | None = None) -> None:
-        self._server, self._host, self._port, self._login = server, host, port, login
-        self._pages: list[Page] = []
+        self._server = server
+        self._host = host
+        self._port = port
+        self._login = login
+        self._streams = LiveStreams()
 
     def __enter__(self) -> Self:
         warm_up()
         with ExitStack() as stack:
-            self._scratch = Scratch(stack.enter_context(_gradios_folder()))
+            self._scratch = Scratch(stack.enter_context(_gradio_temp_dir()))
             with gr.Blocks(title=Translator()("app.title"), analytics_enabled=False) as self._blocks:
                 self._lay_out()
             self._launch()
             stack.callback(self._blocks.close, verbose=False)
             stopped = threading.Event()
-            threading.Thread(target=self._keep_tidy, args=[stopped], name="tts-studio-tidy", daemon=True).start()
+            threading.Thread(target=self._tidy_loop, args=[stopped], name="tts-studio-tidy", daemon=True).start()
             stack.callback(stopped.set)
             self._running = stack.pop_all()
         return self
@@ -68,12 +72,11 @@ class Studio:
 
     def tidy(self) -> None:
         self._scratch.tidy()
-        for page in self._pages:
-            page.tidy()
+        self._streams.tidy()  # those of visitors who left without an unload event
         for names in self._blocks.temp_file_sets:  # Gradio's own list of files would grow for ever
             names.clear()
 
-    def _keep_tidy(self, stopped: threading.Event) -> None:
+    def _tidy_loop(self, stopped: threading.Event) -> None:
         while not stopped.wait(TIDY_SECONDS):
             try:
                 self.tidy()
@@ -81,12 +84,11 @@ class Studio:
                 logger.warning("The studio could not tidy its files: {}", error)
 
     def _launch(self) -> None:
-        routes = [page.streams.route for page in self._pages if isinstance(page, SpeakPage)]
         _, self.url, _ = self._blocks.queue(max_size=MAX_WAITING).launch(
             server_name=self._host,
             server_port=self._port,
             auth=self._login,
-            app_kwargs={"routes": routes, "middleware": [Middleware(Gate, self._scratch)]},
+            app_kwargs={"routes": [self._streams.route], "middleware": [Middleware(Gate, self._scratch)]},
             theme=THEME,
             css_paths=HERE / "studio.css",
             head=f"<style>{PHONE}</style><script>{(HERE / 'studio.js').read_text(encoding='utf-8')}</script>",
@@ -107,12 +109,11 @@ class Studio:
             locale = gr.Dropdown(
                 names, value=None, container=False, filterable=False, scale=0, min_width=150, elem_id="locale"
             )
-        context = PageContext(self._server, self._scratch, locale)
-        tabs = []
+        context = PageContext(self._server, self._scratch, self._streams, locale)
+        pages: dict[gr.Tab, Page] = {}
         for key, kind in PAGES.items():
-            with context.add(gr.Tab, label=key) as tab:
-                self._pages.append(kind(context))
-                tabs.append(tab)
+            with context.add(gr.Tab, key) as tab:
+                pages[tab] = kind(context)
 
         def follow_browser(request: gr.Request) -> str:
             return negotiate(request.headers.get("accept-language", ""))
@@ -122,20 +123,20 @@ class Studio:
             return context.translated(tr) | {title: f"<h1>{escape(tr('app.title'))}</h1>"}
 
         def leave(request: gr.Request) -> None:
-            for page in self._pages:
+            for page in pages.values():
                 page.leave(request.session_hash or "")
 
         self._blocks.load(follow_browser, None, locale, **EVENT)
         locale.change(translate, locale, [title, *context.labels], **EVENT)
         locale.change(None, locale, js="(locale) => { followLocale(locale); }", **EVENT)
-        for tab, page in zip(tabs, self._pages, strict=True):
+        for tab, page in pages.items():
             page.refresh_on([locale.change, tab.select])
         self._blocks.unload(leave)
 
 
 @contextmanager
-def _gradios_folder() -> Iterator[Path]:
-    """A new folder for Gradio's files, since the default is shared by all apps. It is set by environment only."""
+def _gradio_temp_dir() -> Iterator[Path]:
+    """A new folder for Gradio's files, since the default is shared by all apps. Only the environment sets it."""
     parent = os.environ.get("GRADIO_TEMP_DIR")
     if parent:
         Path(parent).mkdir(parents=True, exist_ok=True)
@@ -146,4 +147,5 @@ def _gradios_folder() -> Iterator[Path]:
             yield folder
         finally:
             del os.environ["GRADIO_TEMP_DIR"]
-            os.environ.update({"GRADIO_TEMP_DIR": parent} if parent else {})
+            if parent:
+                os.environ["GRADIO_TEMP_DIR"] = parent

@@ -1,16 +1,20 @@
-"""Groups of controls that take their shape from what a running model can do."""
+"""Groups of controls: menus that follow what a running model can do, and the players of a visitor's last takes."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import gradio as gr
 
+from .i18n import Translator
 from .page import PageContext, PageEvent, Updates, UserError, menu
 
 Abilities = Mapping[str, Any]
-MOST_ATTRIBUTES = 4
+MAX_ATTRIBUTES = 4
+TAKES = 3
 
 
 def attributes_of(abilities: Abilities) -> dict[str, list[str]]:
@@ -29,7 +33,7 @@ class Attributes:
     def __init__(self, *, optional: bool) -> None:
         self.optional = optional
         with gr.Row():
-            self.menus = [gr.Dropdown(visible=False, interactive=True, min_width=145) for _ in range(MOST_ATTRIBUTES)]
+            self.menus = [gr.Dropdown(visible=False, interactive=True, min_width=145) for _ in range(MAX_ATTRIBUTES)]
 
     def updates(self, event: PageEvent, abilities: Abilities) -> Updates:
         updates = {dropdown: menu([], None) | {"visible": False} for dropdown in self.menus}
@@ -50,16 +54,17 @@ class VoiceMenus:
 
     def __init__(self, context: PageContext, page: str) -> None:
         self.server = context.server
-        self.model = context.add(gr.Dropdown, label="common.model", elem_id=f"{page}-model", interactive=True)
+        self.model = context.add(gr.Dropdown, "common.model", elem_id=f"{page}-model", interactive=True)
         with gr.Row():
-            self.voice = context.add(gr.Dropdown, label="common.voice", elem_id=f"{page}-voice", interactive=True)
-            self.language = context.add(gr.Dropdown, label="common.language", interactive=True)
+            self.voice = context.add(gr.Dropdown, "common.voice", elem_id=f"{page}-voice", interactive=True)
+            self.language = context.add(gr.Dropdown, "common.language", interactive=True)
         self.menus = [self.model, self.voice, self.language]
 
     def updates(self, event: PageEvent) -> tuple[Updates, Abilities]:
         """With no model running, the menus and the abilities are empty."""
         models = menu(((uid, uid) for uid in self.server.models()), event[self.model])
-        uid, tr = models["value"], event.tr
+        uid = models["value"]
+        tr = event.tr
         abilities = self.server.abilities(uid) if uid else {}
         names = [voice["name"] for voice in self.server.voices(uid)] if uid else []
         voices = [(tr("common.default_voice") if name == "default" else name, name) for name in names]
@@ -82,4 +87,40 @@ class VoiceMenus:
 
 
 def speed_slider(context: PageContext) -> gr.Slider:
-    return context.add(gr.Slider, label="common.speed", minimum=0.25, maximum=4, step=0.05, value=1)
+    return context.add(gr.Slider, "common.speed", minimum=0.25, maximum=4, step=0.05, value=1)
+
+
+@dataclass(frozen=True)
+class Take:
+    path: str
+    seed: int
+    first_audio: float
+    real_time_factor: float
+
+    def label(self, tr: Translator) -> str:
+        milliseconds = round(self.first_audio * 1000)
+        return tr("speak.take", seed=self.seed, first_audio=milliseconds, factor=f"{self.real_time_factor:.2f}")
+
+
+class Takes:
+    """The visitor's list is changed in place, so an event that began earlier still sees the newest take."""
+
+    def __init__(self) -> None:
+        self.kept = gr.State(deque(maxlen=TAKES))
+        with gr.Row(elem_id="takes"):
+            self.players = [
+                gr.Audio(visible=False, interactive=False, buttons=["download"], min_width=280) for _ in range(TAKES)
+            ]
+
+    def add(self, event: PageEvent, take: Take) -> Updates:
+        event[self.kept].appendleft(take)
+        return {
+            player: gr.update(visible=True, value=take.path, label=take.label(event.tr))
+            for player, take in self._shown(event)
+        }
+
+    def labels(self, event: PageEvent) -> Updates:
+        return {player: gr.update(label=take.label(event.tr)) for player, take in self._shown(event)}
+
+    def _shown(self, event: PageEvent) -> list[tuple[gr.Audio, Take]]:
+        return list(zip(self.players, list(event[self.kept]), strict=False))

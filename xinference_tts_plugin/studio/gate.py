@@ -32,7 +32,8 @@ class Gate:
     """Lets through only the routes that the page calls, with bodies of a bounded size and the studio's own files."""
 
     def __init__(self, app: ASGIApp, scratch: Scratch) -> None:
-        self._app, self._scratch = app, scratch
+        self._app = app
+        self._scratch = scratch
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -18,8 +18,8 @@ def locales() -> dict[str, dict[str, str]]:
 
 def negotiate(accept_language: str) -> str:
     """The locale for a browser's languages, which it lists in its user's order."""
-    for wish in accept_language.split(","):
-        tag = wish.split(";")[0].strip().replace("-", "_").lower()
+    for preference in accept_language.split(","):
+        tag = preference.split(";")[0].strip().replace("-", "_").lower()
         same_language = [name for name in locales() if name.split("_")[0] == tag.split("_")[0]]
         if same_language:
             return min(same_language, key=lambda name: name.lower() != tag)

@@ -21,12 +21,13 @@ LINGER_SECONDS = 60  # after a take's end, for a browser that has yet to ask for
 class LiveAudio:
     """The 16-bit samples of one take so far. Fetching them needs the token, which only its visitor gets."""
 
-    def __init__(self, hang_up: Callable[[], None]) -> None:
+    def __init__(self, cancel: Callable[[], None]) -> None:
         self.token = secrets.token_urlsafe()
         self.pcm = bytearray()
         self.stopped = False
         self._ended: float | None = None
-        self._hang_up, self._changed = hang_up, threading.Condition()
+        self._cancel = cancel
+        self._changed = threading.Condition()
 
     @property
     def is_stale(self) -> bool:
@@ -44,7 +45,7 @@ class LiveAudio:
 
     def stop(self) -> None:
         self.stopped = True
-        self._hang_up()
+        self._cancel()
         self.close()
 
     def listen(self) -> Iterator[bytes]:
@@ -69,8 +70,8 @@ class LiveStreams:
         self.route = Route("/live/{token}", self._serve)
 
     @contextmanager
-    def start(self, session: str, hang_up: Callable[[], None]) -> Iterator[LiveAudio]:
-        live = LiveAudio(hang_up)
+    def start(self, session: str, cancel: Callable[[], None]) -> Iterator[LiveAudio]:
+        live = LiveAudio(cancel)
         with self._lock:
             self.stop(session)
             self._latest[session] = live

@@ -29,40 +29,33 @@ class LongTextPage(Page):
             with gr.Column(scale=3):
                 self.text = self.add(
                     gr.Textbox,
-                    label="common.text",
+                    "common.text",
                     placeholder="long.placeholder",
                     lines=10,
                     max_lines=16,
                     elem_id="long-text",
                 )
                 self.file = self.add(
-                    gr.File, label="long.file", file_types=[".txt", ".md", ".epub"], height=150, elem_id="document"
+                    gr.File, "long.file", file_types=[".txt", ".md", ".epub"], height=150, elem_id="document"
                 )
             with gr.Column(scale=2):
                 self.speaker = VoiceMenus(context, "long")
                 self.speed = speed_slider(context)
                 with gr.Row():
-                    self.format = self.add(
-                        gr.Dropdown, label="common.format", choices=CONTAINERS, value="mp3", min_width=120
-                    )
+                    self.format = self.add(gr.Dropdown, "common.format", choices=CONTAINERS, value="mp3", min_width=120)
                     self.subtitles = self.add(
-                        gr.Dropdown, label="long.subtitles", choices=list(SUBTITLES), value="srt", min_width=120
+                        gr.Dropdown, "long.subtitles", choices=list(SUBTITLES), value="srt", min_width=120
                     )
                 with gr.Row():
-                    go = self.add(gr.Button, value="long.go", variant="primary", min_width=120, elem_id="read-aloud")
-                    halt = self.add(gr.Button, value="common.stop", min_width=120)
+                    go = self.add(gr.Button, "long.go", variant="primary", min_width=120, elem_id="read-aloud")
+                    stop = self.add(gr.Button, "common.stop", min_width=120)
                 self.notice = gr.HTML(elem_id="long-notice")
                 self.files = self.add(
-                    gr.File,
-                    label="long.files",
-                    file_count="multiple",
-                    interactive=False,
-                    visible=False,
-                    elem_id="book-files",
+                    gr.File, "long.files", file_count="multiple", interactive=False, visible=False, elem_id="book-files"
                 )
         form = [self.text, self.file, *self.speaker.menus, self.speed, self.format, self.subtitles]
         self.on(go.click, self._read, form, [self.files])
-        self.on(halt.click, self._stop)
+        self.on(stop.click, self._stop)
 
     def refresh_on(self, triggers: list[Any]) -> None:
         self.on_refresh([*triggers, self.speaker.model.input], self._refresh, self.speaker.menus, [])
@@ -89,7 +82,8 @@ class LongTextPage(Page):
         return read_document(event.required(self.text, "error.no_text").encode(errors="replace"), "speech.txt")
 
     def _read(self, event: PageEvent) -> Iterator[Updates]:
-        speaker, document = ServedSynthesizer(self.server, self.speaker.uid(event)), self._document(event)
+        model = ServedSynthesizer(self.server, self.speaker.uid(event))
+        document = self._document(event)
         options = self.speaker.options(event) | {"speed": event[self.speed]}
         reports = [Progress("speaking", 0.0, None)]
         stop = self._stops[event.session] = threading.Event()
@@ -99,7 +93,7 @@ class LongTextPage(Page):
             # The output folder is new each time, or the browser would serve its cached files.
             with self.scratch.using(event.session.encode()) as work, self.scratch.using(secrets.token_bytes()) as files:
                 output = Output(files / f"speech.{event[self.format]}", subtitles=event[self.subtitles])
-                return narrate(document, speaker, output, work / "work", options, progress=reports.append, stop=stop)
+                return narrate(document, model, output, work / "work", options, progress=reports.append, stop=stop)
 
         def report() -> Updates:
             latest = reports[-1]
@@ -114,7 +108,7 @@ class LongTextPage(Page):
             yield {self.notice: notice(event.tr("long.stopped"))}
             return
         finally:
-            stop.set()  # if it is the caller who has hung up
+            stop.set()  # in case the visitor has disconnected
             if self._stops.get(event.session) is stop:
                 self.leave(event.session)
         done = notice(event.tr("long.done", minutes=f"{book.seconds / 60:.1f}"))

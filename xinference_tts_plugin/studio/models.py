@@ -34,14 +34,12 @@ class ModelsPage(Page):
         super().__init__(context)
         with gr.Row():
             with gr.Column(scale=3):
-                self.name = self.add(gr.Dropdown, label="common.model", interactive=True, elem_id="catalog")
-                self.path = self.add(
-                    gr.Textbox, label="models.path", placeholder="models.path_hint", elem_id="model-path"
-                )
-                launch = self.add(gr.Button, value="models.launch", variant="primary", elem_id="launch")
+                self.name = self.add(gr.Dropdown, "common.model", interactive=True, elem_id="catalog")
+                self.path = self.add(gr.Textbox, "models.path", placeholder="models.path_hint", elem_id="model-path")
+                launch = self.add(gr.Button, "models.launch", variant="primary", elem_id="launch")
             with gr.Column(scale=2):
-                self.running = self.add(gr.Dropdown, label="models.running", interactive=True, elem_id="running")
-                stop = self.add(gr.Button, value="common.stop", elem_id="terminate")
+                self.running = self.add(gr.Dropdown, "models.running", interactive=True, elem_id="running")
+                stop = self.add(gr.Button, "common.stop", elem_id="terminate")
         self.notice = gr.HTML(elem_id="models-notice")
         self.cards = gr.HTML()
         self.on(launch.click, self._launch, [self.name, self.path], [self.running, self.cards])
@@ -71,7 +69,8 @@ class ModelsPage(Page):
         }
 
     def _launch(self, event: PageEvent) -> Iterator[Updates]:
-        name, fractions = event[self.name], [0.0]
+        name = event[self.name]
+        fractions = [0.0]
         uid = yield from while_working(
             lambda: self.server.launch(name, progress=fractions.append, model_path=event[self.path].strip() or None),
             lambda: {self.notice: progress(event.tr("models.launching", name=name), fractions[-1])},

@@ -17,12 +17,12 @@ import gradio as gr
 from ..client import AccessRefused, LaunchFailed, Server, Unreachable
 from ..errors import InvalidRequest, Overloaded, SpeechError
 from .i18n import ENGLISH, Translator
+from .live import LiveStreams
 from .scratch import Scratch
 
 T = TypeVar("T")
 Updates = dict[Any, Any]  # by component
 
-TRANSLATED = ("label", "info", "placeholder")
 POLL_SECONDS = 0.4
 # Only long work that reports progress is queued. Gradio's queue shares one stream among a tab's events, and with
 # events in quick succession the page and the server disagree on whether it is open, which loses answers.
@@ -47,7 +47,8 @@ class UserError(Exception):
     """An error that the visitor can fix: its message's locale key, and the server's untranslated cause."""
 
     def __init__(self, key: str, cause: object = "") -> None:
-        self.key, self.cause = key, cause
+        self.key = key
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,10 @@ class PageEvent:
         value = self.values[component]
         return "" if value is None and isinstance(component, gr.Textbox | gr.HTML) else value
 
-    def required(self, component: object, otherwise: str) -> Any:
+    def required(self, component: object, error_key: str) -> Any:
         value = self.values[component]
         if not value or (isinstance(value, str) and not value.strip()):
-            raise UserError(otherwise)
+            raise UserError(error_key)
         return value
 
 
@@ -74,17 +75,18 @@ Handler = Callable[[PageEvent], Updates | Iterator[Updates]]
 
 @dataclass
 class PageContext:
-    """What all pages share: the server, the temporary files and the language."""
+    """What all pages share: the server, the temporary files, the live audio and the language."""
 
     server: Server
     scratch: Scratch
+    streams: LiveStreams
     locale: gr.Dropdown
     labels: dict[Any, dict[str, str]] = field(default_factory=dict)  # component -> its properties' keys
 
-    def add(self, kind: Callable[..., T], **properties: Any) -> T:
-        """Build a component whose label, hint and placeholder, or a button's text, are given as keys."""
-        names = ("value",) if kind is gr.Button else TRANSLATED
-        keys = {name: properties[name] for name in names if name in properties}
+    def add(self, kind: Callable[..., T], label: str, **properties: Any) -> T:
+        """Build a component whose label (a button's text), `info` and `placeholder` are given as locale keys."""
+        keys: dict[str, str] = {name: properties[name] for name in ("info", "placeholder") if name in properties}
+        keys["value" if kind is gr.Button else "label"] = label
         component = kind(**properties | {name: Translator()(key) for name, key in keys.items()})
         self.labels[component] = keys
         return component
@@ -112,7 +114,7 @@ def menu(choices: Iterable[tuple[str, str]], current: object) -> dict[str, Any]:
 
 
 def read_file(path: str) -> bytes:
-    """An upload or a take, which may have been tidied away since."""
+    """An upload or a take, which may have expired and been deleted."""
     try:
         return Path(path).read_bytes()
     except FileNotFoundError:
@@ -145,8 +147,10 @@ class Page:
     notice: gr.HTML
 
     def __init__(self, context: PageContext) -> None:
-        self.context, self.add = context, context.add
-        self.server, self.scratch = context.server, context.scratch
+        self.context = context
+        self.add = context.add
+        self.server = context.server
+        self.scratch = context.scratch
         self.proposals = gr.Textbox(visible="hidden")
 
     def refresh_on(self, triggers: list[Any]) -> None:
@@ -155,9 +159,6 @@ class Page:
 
     def leave(self, session: str) -> None:
         """End the work of a visitor who has gone."""
-
-    def tidy(self) -> None:
-        """Drop the state of visitors who left without an unload event."""
 
     def on(
         self, triggers: Any, handler: Handler, inputs: Iterable[Any] = (), outputs: Iterable[Any] = (), **options: Any
@@ -171,7 +172,8 @@ class Page:
             return next(steps(values, request))
 
         queue = inspect.isgeneratorfunction(handler)
-        inputs, outputs = {self.context.locale, *inputs}, [self.notice, *outputs]
+        inputs = {self.context.locale, *inputs}
+        outputs = [self.notice, *outputs]
         gr.on(triggers, steps if queue else answer, inputs, outputs, **EVENT | options | {"queue": queue})
 
     def on_refresh(
@@ -184,7 +186,8 @@ class Page:
         controls = [self.notice, *controls]
 
         def refresh(values: dict[Any, Any], request: gr.Request) -> Updates:
-            event, updates = self._event(values, request), Updates()
+            event = self._event(values, request)
+            updates = Updates()
             for step in self._steps(handler, event):
                 updates |= step
             proposals = [_proposal(event, control, updates) for control in controls]

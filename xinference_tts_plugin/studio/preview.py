@@ -1,7 +1,9 @@
-"""How a model will read a text."""
+"""The request that the Speak page would send: how the model will read its text, and the same request as code."""
 
 from __future__ import annotations
 
+import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
@@ -28,5 +30,26 @@ def _settings(abilities: Mapping[str, Any], options: Mapping[str, Any]) -> TextS
     if not abilities:  # no model is running
         return settings
     settings = replace(settings, keep=tuple(abilities["tags"]), max_bytes=abilities["segment_bytes"])
-    # The server gives every request a voice, unless its attributes make one up.
+    # The server gives every request a voice, unless the request designs one with the model's own options.
     return settings.cut_for(drifts=abilities["designs"], has_voice=not options.keys() & abilities["options"].keys())
+
+
+def python_snippet(endpoint: str, model: str, text: str, container: str, options: Mapping[str, Any]) -> str:
+    keywords = "".join(f"    {name}={value!r},\n" for name, value in options.items())
+    return f"""import os
+from pathlib import Path
+from xinference.client import Client
+
+client = Client({endpoint!r}, api_key=os.environ.get('XINFERENCE_API_KEY'))
+audio = client.get_model({model!r}).speech(
+    {text!r},
+    response_format={container!r},
+{keywords})
+Path('speech.{container}').write_bytes(audio)"""
+
+
+def curl_snippet(endpoint: str, model: str, text: str, container: str, options: Mapping[str, Any]) -> str:
+    body = {"model": model, "input": text, "response_format": container, "stream": False, **options}
+    return f"""curl {shlex.quote(f"{endpoint}/v1/audio/speech")} --fail-with-body -o speech.{container} \\
+  -H "Authorization: Bearer $XINFERENCE_API_KEY" -H "Content-Type: application/json" \\
+  -d {shlex.quote(json.dumps(body, ensure_ascii=False))}"""

@@ -12,11 +12,11 @@ from pathlib import Path
 
 MAX_AGE = 24 * 3600  # seconds
 MAX_BYTES = 10 * 2**30
-LEAST_BYTES = 2**20  # what the smallest entry counts as, which bounds their number too
+LEAST_BYTES = 2**20  # each entry counts as at least this, which also limits the number of entries
 
 
 class Scratch:
-    """A folder whose entries each stay or go as a whole. Any number of threads may share one."""
+    """A folder whose entries are each kept or deleted as a whole. Any number of threads may share one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -69,5 +69,6 @@ def _entry(path: Path) -> tuple[float, int, Path]:
     with suppress(FileNotFoundError):  # an upload has just been moved into place
         for part in (path, *path.rglob("*")):
             status = part.stat()
-            changed, size = max(changed, status.st_mtime), size + status.st_size
+            changed = max(changed, status.st_mtime)
+            size = size + status.st_size
     return changed, max(size, LEAST_BYTES), path

@@ -13,12 +13,9 @@ import numpy as np
 
 from ..audio import FORMATS, encode
 from ..client import HungUp
-from . import snippets
-from .controls import Attributes, VoiceMenus, speed_slider
-from .live import LiveStreams
+from .controls import Attributes, Take, Takes, VoiceMenus, speed_slider
 from .page import EVENT, VIEW, Page, PageContext, PageEvent, Updates, notice
-from .preview import preview
-from .takes import Take, Takes
+from .preview import curl_snippet, preview, python_snippet
 
 MAX_TAKE_MINUTES = 30  # a take is held in memory, here and in the browser
 EXAMPLES = ("example.story", "example.numbers", "example.pauses")
@@ -33,65 +30,56 @@ SAMPLING = {  # the label's key, and the slider's range and step
 class SpeakPage(Page):
     def __init__(self, context: PageContext) -> None:
         super().__init__(context)
-        self.streams = LiveStreams()
+        self.streams = context.streams
         self.abilities = gr.State({})
-        self.cue = gr.Textbox(visible="hidden")  # tells the browser's player which stream to fetch
+        self.stream_info = gr.Textbox(visible="hidden")  # tells the browser's player which stream to fetch
         with gr.Row():
             with gr.Column(scale=3):
                 self._lay_out_text()
             with gr.Column(scale=2):
                 self._lay_out_settings()
         self.takes = Takes()
-        with self.add(gr.Accordion, label="speak.code", open=False) as code, gr.Row():
+        with self.add(gr.Accordion, "speak.code", open=False) as code, gr.Row():
             self.python = gr.Code(label="Python", language="python", wrap_lines=True, interactive=False)
             self.curl = gr.Code(label="curl", language="shell", wrap_lines=True, interactive=False)
 
         # Gradio runs the listeners of an event one after another, so the browser's own come first.
         self.go.click(None, js="() => livePlayer.unlock()", **EVENT)
-        self.halt.click(None, js="() => livePlayer.stop()", **EVENT)
+        self.stop.click(None, js="() => livePlayer.stop()", **EVENT)
         settings = [self.instruct, self.seed, self.speed, self.format, *self.sampling.values()]
         form: list[Any] = [self.text, *self.speaker.menus, *self.attributes.menus, *settings]
         inputs = [*form, self.abilities]
         edits = [part.change for part in (*form, self.proposals)]
         self.on([code.expand, *edits], self._describe, inputs, [self.preview, self.python, self.curl], **VIEW)
         self.on(self.example.change, self._use_example, [self.example], [self.text, self.example])
-        outputs = [self.cue, *self.takes.players]
+        outputs = [self.stream_info, *self.takes.players]
         self.on(self.go.click, self._speak, [*inputs, self.takes.kept], outputs, trigger_mode="multiple")
-        self.on(self.halt.click, self._stop)
-        self.cue.change(None, self.cue, js="(cue) => { livePlayer.play(cue); }", **EVENT)
+        self.on(self.stop.click, self._stop)
+        self.stream_info.change(None, self.stream_info, js="(info) => { livePlayer.play(info); }", **EVENT)
 
     def _lay_out_text(self) -> None:
-        self.text = self.add(
-            gr.Textbox, label="common.text", placeholder="speak.placeholder", lines=6, elem_id="speak-text"
-        )
+        self.text = self.add(gr.Textbox, "common.text", placeholder="speak.placeholder", lines=6, elem_id="speak-text")
         with gr.Row():
-            self.go = self.add(gr.Button, value="speak.go", variant="primary", elem_id="speak", min_width=120)
-            self.halt = self.add(gr.Button, value="common.stop", elem_id="speak-stop", min_width=120)
+            self.go = self.add(gr.Button, "speak.go", variant="primary", elem_id="speak", min_width=120)
+            self.stop = self.add(gr.Button, "common.stop", elem_id="speak-stop", min_width=120)
         self.notice = gr.HTML(elem_id="speak-notice")
-        self.preview = self.add(gr.Textbox, label="speak.preview", interactive=False, max_lines=8, elem_id="preview")
-        self.example = self.add(gr.Dropdown, label="speak.examples", value=None, interactive=True, filterable=False)
+        self.preview = self.add(gr.Textbox, "speak.preview", interactive=False, max_lines=8, elem_id="preview")
+        self.example = self.add(gr.Dropdown, "speak.examples", value=None, interactive=True, filterable=False)
 
     def _lay_out_settings(self) -> None:
         self.speaker = VoiceMenus(self.context, "speak")
-        self.instruct = self.add(gr.Textbox, label="speak.instruct", info="speak.instruct_hint", visible=False)
+        self.instruct = self.add(gr.Textbox, "speak.instruct", info="speak.instruct_hint", visible=False)
         self.attributes = Attributes(optional=True)
         self.speed = speed_slider(self.context)
         with gr.Row():
-            self.seed = self.add(
-                gr.Number, label="speak.seed", info="speak.seed_hint", value=-1, precision=0, min_width=120
-            )
+            self.seed = self.add(gr.Number, "speak.seed", info="speak.seed_hint", value=-1, precision=0, min_width=120)
             playable = [name for name in FORMATS if name != "pcm"]
             self.format = self.add(
-                gr.Dropdown,
-                label="common.format",
-                info="speak.format_hint",
-                choices=playable,
-                value="wav",
-                min_width=120,
+                gr.Dropdown, "common.format", info="speak.format_hint", choices=playable, value="wav", min_width=120
             )
-        with self.add(gr.Accordion, label="speak.sampling", open=False):
+        with self.add(gr.Accordion, "speak.sampling", open=False):
             self.sampling = {
-                name: self.add(gr.Slider, label=key, minimum=low, maximum=high, step=step, visible=False)
+                name: self.add(gr.Slider, key, minimum=low, maximum=high, step=step, visible=False)
                 for name, (key, low, high, step) in SAMPLING.items()
             }
 
@@ -103,9 +91,6 @@ class SpeakPage(Page):
 
     def leave(self, session: str) -> None:
         self.streams.stop(session)
-
-    def tidy(self) -> None:
-        self.streams.tidy()
 
     def _refresh(self, event: PageEvent) -> Iterator[Updates]:
         yield {self.example: gr.update(choices=[(event.tr(key), key) for key in EXAMPLES])}
@@ -135,19 +120,21 @@ class SpeakPage(Page):
         return options | {name: chosen[name] for name in defaults if chosen[name] not in (None, defaults[name])}
 
     def _describe(self, event: PageEvent) -> Updates:
-        text, options = event[self.text], self._options(event)
+        text = event[self.text]
+        options = self._options(event)
         request = (self.server.endpoint, event[self.speaker.model] or "", text, event[self.format], options)
         return {
             self.preview: preview(text, event[self.abilities], options),
-            self.python: snippets.python(*request),
-            self.curl: snippets.curl(*request),
+            self.python: python_snippet(*request),
+            self.curl: curl_snippet(*request),
         }
 
     def _use_example(self, event: PageEvent) -> Updates:
         return {self.text: event.tr(key), self.example: None} if (key := event[self.example]) else {}
 
     def _speak(self, event: PageEvent) -> Iterator[Updates]:
-        uid, text = self.speaker.uid(event), event.required(self.text, "error.no_text")
+        uid = self.speaker.uid(event)
+        text = event.required(self.text, "error.no_text")
         stream = self.server.stream(uid, text, self._options(event))
         remark = ""
         with suppress(HungUp), self.streams.start(event.session, stream.close) as live:
@@ -156,13 +143,13 @@ class SpeakPage(Page):
             with stream:
                 first_audio = time.monotonic() - start  # the server's headers wait for it
                 yield {
-                    self.cue: json.dumps({"token": live.token, "rate": stream.sample_rate}),
+                    self.stream_info: json.dumps({"token": live.token, "rate": stream.sample_rate}),
                     self.notice: notice(event.tr("speak.speaking", first_audio=round(first_audio * 1000))),
                 }
-                room = 2 * round(60 * MAX_TAKE_MINUTES * stream.sample_rate)
+                max_bytes = 2 * round(60 * MAX_TAKE_MINUTES * stream.sample_rate)
                 for data in stream:
-                    live.write(data[: room - len(live.pcm)])
-                    if len(live.pcm) == room:
+                    live.write(data[: max_bytes - len(live.pcm)])
+                    if len(live.pcm) == max_bytes:
                         remark = notice(event.tr("speak.cut", minutes=MAX_TAKE_MINUTES), kind="error")
                         break
                     if time.monotonic() - reported > 1:

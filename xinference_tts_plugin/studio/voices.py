@@ -20,11 +20,11 @@ class VoicesPage(Page):
         super().__init__(context)
         self.notice = gr.HTML(elem_id="voices-notice")
         with gr.Row():
-            with gr.Column(), self.add(gr.Accordion, label="voices.clone"):
+            with gr.Column(), self.add(gr.Accordion, "voices.clone"):
                 self._lay_out_cloning()
-            with gr.Column(), self.add(gr.Accordion, label="voices.design"):
+            with gr.Column(), self.add(gr.Accordion, "voices.design"):
                 self._lay_out_design()
-            with gr.Column(), self.add(gr.Accordion, label="voices.library"):
+            with gr.Column(), self.add(gr.Accordion, "voices.library"):
                 self._lay_out_library()
 
         self.library = [self.chosen, self.player, self.details, self.example, self.editing]
@@ -36,52 +36,46 @@ class VoicesPage(Page):
         self.on(self.save_design.click, self._save_design, [self.designed, self.design_name], self.library)
         self.on(self.rename.click, self._rename, [self.chosen, self.new_name], self.library)
         self.on(self.delete.click, lambda event: {self.question: gr.update(visible=True)}, outputs=[self.question])
-        withdrawn = [self.keep.click, self.chosen.change]
-        self.on(withdrawn, lambda event: {self.question: gr.update(visible=False)}, outputs=[self.question])
+        dismissals = [self.keep.click, self.chosen.change]
+        self.on(dismissals, lambda event: {self.question: gr.update(visible=False)}, outputs=[self.question])
         self.on(self.confirm.click, self._delete, [self.chosen], self.library)
 
     def _lay_out_cloning(self) -> None:
         self.clip = self.add(
-            gr.Audio, label="voices.clip", sources=["upload", "microphone"], type="filepath", buttons=[], elem_id="clip"
+            gr.Audio, "voices.clip", sources=["upload", "microphone"], type="filepath", buttons=[], elem_id="clip"
         )
-        self.example = self.add(
-            gr.Dropdown, label="voices.example", value=None, interactive=True, elem_id="example-clip"
-        )
+        self.example = self.add(gr.Dropdown, "voices.example", value=None, interactive=True, elem_id="example-clip")
         self.transcript = self.add(
-            gr.Textbox, label="voices.transcript", info="voices.transcript_hint", lines=2, elem_id="transcript"
+            gr.Textbox, "voices.transcript", info="voices.transcript_hint", lines=2, elem_id="transcript"
         )
-        self.clone_name = self.add(gr.Textbox, label="voices.name", info="voices.consent", elem_id="clone-name")
-        self.save_clone = self.add(gr.Button, value="voices.save", variant="primary", elem_id="save-clone")
+        self.clone_name = self.add(gr.Textbox, "voices.name", info="voices.consent", elem_id="clone-name")
+        self.save_clone = self.add(gr.Button, "voices.save", variant="primary", elem_id="save-clone")
 
     def _lay_out_design(self) -> None:
-        self.designer = self.add(gr.Dropdown, label="common.model", info="voices.designer_hint", interactive=True)
+        self.designer = self.add(gr.Dropdown, "common.model", info="voices.designer_hint", interactive=True)
         self.description = self.add(
-            gr.Textbox, label="voices.description", placeholder="example.description", lines=2, elem_id="description"
+            gr.Textbox, "voices.description", placeholder="example.description", lines=2, elem_id="description"
         )
         self.attributes = Attributes(optional=False)
-        self.sample = self.add(
-            gr.Textbox, label="voices.sample", placeholder="example.story", lines=2, elem_id="sample"
-        )
-        self.make = self.add(gr.Button, value="voices.make", elem_id="make-take")
-        self.take = self.add(
-            gr.Audio, label="voices.take", interactive=False, visible=False, buttons=[], elem_id="designed"
-        )
+        self.sample = self.add(gr.Textbox, "voices.sample", placeholder="example.story", lines=2, elem_id="sample")
+        self.make = self.add(gr.Button, "voices.make", elem_id="make-take")
+        self.take = self.add(gr.Audio, "voices.take", interactive=False, visible=False, buttons=[], elem_id="designed")
         self.designed = gr.State(None)
-        self.design_name = self.add(gr.Textbox, label="voices.name", elem_id="design-name")
-        self.save_design = self.add(gr.Button, value="voices.save", variant="primary", elem_id="save-design")
+        self.design_name = self.add(gr.Textbox, "voices.name", elem_id="design-name")
+        self.save_design = self.add(gr.Button, "voices.save", variant="primary", elem_id="save-design")
 
     def _lay_out_library(self) -> None:
-        self.chosen = self.add(gr.Dropdown, label="common.voice", interactive=True, elem_id="library")
-        self.player = self.add(gr.Audio, label="voices.clip", interactive=False, buttons=["download"])
-        self.details = self.add(gr.Textbox, label="voices.transcript", interactive=False, lines=2, elem_id="details")
+        self.chosen = self.add(gr.Dropdown, "common.voice", interactive=True, elem_id="library")
+        self.player = self.add(gr.Audio, "voices.clip", interactive=False, buttons=["download"])
+        self.details = self.add(gr.Textbox, "voices.transcript", interactive=False, lines=2, elem_id="details")
         with gr.Column(visible=False) as self.editing:
-            self.new_name = self.add(gr.Textbox, label="voices.new_name", elem_id="new-name")
+            self.new_name = self.add(gr.Textbox, "voices.new_name", elem_id="new-name")
             with gr.Row():
-                self.rename = self.add(gr.Button, value="voices.rename", min_width=100, elem_id="rename")
-                self.delete = self.add(gr.Button, value="voices.delete", min_width=100, elem_id="delete")
+                self.rename = self.add(gr.Button, "voices.rename", min_width=100, elem_id="rename")
+                self.delete = self.add(gr.Button, "voices.delete", min_width=100, elem_id="delete")
         with gr.Row(visible=False) as self.question:
-            self.confirm = self.add(gr.Button, value="voices.confirm", variant="stop", min_width=100, elem_id="confirm")
-            self.keep = self.add(gr.Button, value="voices.keep", min_width=100)
+            self.confirm = self.add(gr.Button, "voices.confirm", variant="stop", min_width=100, elem_id="confirm")
+            self.keep = self.add(gr.Button, "voices.keep", min_width=100)
 
     def refresh_on(self, triggers: list[Any]) -> None:
         controls = [self.designer, *self.attributes.menus, self.chosen]
@@ -90,9 +84,8 @@ class VoicesPage(Page):
 
     def _refresh(self, event: PageEvent) -> Updates:
         running = {uid: self.server.abilities(uid) for uid in self.server.models()}
-        designers = menu(
-            ((uid, uid) for uid, can in running.items() if can["designs"] or attributes_of(can)), event[self.designer]
-        )
+        capable = [uid for uid, abilities in running.items() if abilities["designs"] or attributes_of(abilities)]
+        designers = menu(((uid, uid) for uid in capable), event[self.designer])
         abilities = running.get(designers["value"], {})
         return {
             self.designer: designers,
@@ -145,7 +138,8 @@ class VoicesPage(Page):
         return self._save(event, event.required(self.clone_name, "error.no_name"), details)
 
     def _design(self, event: PageEvent) -> Iterator[Updates]:
-        uid, attributes = event.required(self.designer, "error.no_designer"), self.attributes.options(event)
+        uid = event.required(self.designer, "error.no_designer")
+        attributes = self.attributes.options(event)
         description = None if attributes else event.required(self.description, "error.no_description")
         text = event[self.sample].strip() or event.tr("example.story")
         if len(text) > MAX_SAMPLE:

@@ -23,7 +23,8 @@ from . import replicas
 READ, WRITE = "models:read", "models:write"  # the scopes of speaking and of launching
 
 # A browser cannot set a header on a WebSocket, so it offers two subprotocols: ours, and its key after this prefix.
-SUBPROTOCOL, _KEY_PREFIX = "xinference-tts", "bearer."
+SUBPROTOCOL = "xinference-tts"
+_KEY_PREFIX = "bearer."
 _LONGEST_UID = 400
 
 

@@ -130,7 +130,8 @@ class SpeechBody:
             del options["sample_rate"]
         elif container == "pcm" and options.get("sample_rate") in (None, ""):
             options["sample_rate"] = PCM_RATE
-        text, stream = body.text("input"), _streams(fields)
+        text = body.text("input")
+        stream = _streams(fields)
         if not stream and (length := size(text)) > MAX_WHOLE_BYTES:
             fix = "Ask for a stream, or send it in parts"
             raise TooLarge(f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {length:,}. {fix}.")

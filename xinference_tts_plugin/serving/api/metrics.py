@@ -52,7 +52,8 @@ async def measured(uid: str, chunks: AsyncGenerator[AudioChunk], *, route: str) 
                 if chunk.load:
                     _queue_depth.observe(labels, chunk.load["queued"])
                     _batch_size.observe(labels, chunk.load["batch"])
-                seed, timings = chunk.seed, chunk.timings
+                seed = chunk.seed
+                timings = chunk.timings
                 segments += chunk.segments
                 yield chunk
     except Exception as failure:

@@ -28,9 +28,9 @@ _releases: set[asyncio.Task[None]] = set()  # the event loop does not keep its t
 
 async def describe(supervisor: Any, uid: str) -> Mapping[str, Any] | None:
     """None for a model that is not running, or is still being launched."""
-    asking = asyncio.ensure_future(supervisor.describe_model(uid))
+    lookup = asyncio.ensure_future(supervisor.describe_model(uid))
     try:
-        _described[uid] = await asyncio.wait_for(asyncio.shield(asking), LOOKUP_TIMEOUT)
+        _described[uid] = await asyncio.wait_for(asyncio.shield(lookup), LOOKUP_TIMEOUT)
     except internals.ModelNotReadyError:
         _described.pop(uid, None)
     except Exception:
@@ -39,18 +39,18 @@ async def describe(supervisor: Any, uid: str) -> Mapping[str, Any] | None:
         elif uid not in _described and (listed := (await supervisor.list_models()).get(uid)):
             _described[uid] = listed
     finally:
-        _abandon(asking)
+        _cancel(lookup)
     return _described.get(uid)
 
 
 async def next_replica(supervisor: Any, uid: str, count: int) -> Any:
     """The next in the rotation. If it is down or slow to find, the first of all `count` replicas that answers."""
-    asked = [asyncio.ensure_future(supervisor.get_model(uid))]
+    lookups = [asyncio.ensure_future(supervisor.get_model(uid))]
     try:
-        done, _ = await asyncio.wait(asked, timeout=LOOKUP_TIMEOUT)
-        if not done or asked[0].exception():
-            asked += [asyncio.ensure_future(supervisor.get_model(uid)) for _ in range(count)]
-        for answer in asyncio.as_completed(asked):
+        done, _ = await asyncio.wait(lookups, timeout=LOOKUP_TIMEOUT)
+        if not done or lookups[0].exception():
+            lookups += [asyncio.ensure_future(supervisor.get_model(uid)) for _ in range(count)]
+        for answer in asyncio.as_completed(lookups):
             try:
                 return internals.correlate_model_ref(await answer, internals.get_current_model_request_id())
             except Exception as error:
@@ -58,8 +58,8 @@ async def next_replica(supervisor: Any, uid: str, count: int) -> Any:
         message = f"No replica of {uid!r} can speak now. Try again shortly. The cause: {cause}"
         raise internals.ModelNotReadyError(message)
     finally:
-        for asking in asked:
-            _abandon(asking)
+        for lookup in lookups:
+            _cancel(lookup)
 
 
 async def chunks(replica: Any, request: ReplicaRequest) -> AsyncGenerator[AudioChunk]:
@@ -99,7 +99,7 @@ async def call(replica: Any, method: Awaitable[T]) -> T:
     try:
         return await _wait_while_alive(replica, task)
     finally:
-        _abandon(task)
+        _cancel(task)
 
 
 async def _wait_while_alive(replica: Any, task: asyncio.Future[T]) -> T:
@@ -111,7 +111,7 @@ async def _wait_while_alive(replica: Any, task: asyncio.Future[T]) -> T:
                 if not (await asyncio.wait([task, probe], timeout=PROBE_WITHIN, return_when="FIRST_COMPLETED"))[0]:
                     raise ModelLost(f"The model's process has not answered for {PROBE_WITHIN:.0f} s. Try again.")
             finally:
-                _abandon(probe)
+                _cancel(probe)
         return task.result()
     except (ServerClosed, ActorNotExist, ConnectionError) as error:
         raise ModelLost("The model's process ended before it had answered. Try again.") from error
@@ -123,7 +123,7 @@ async def _release(replica: Any, request: ReplicaRequest, opening: Awaitable[Any
         await asyncio.gather(replica.cancel_stream(request.id), internals.close_stream(replica, stream))
 
 
-def _abandon(task: asyncio.Future[Any]) -> None:
+def _cancel(task: asyncio.Future[Any]) -> None:
     """Cancel without waiting, since an actor call may swallow a cancellation, and discard any error."""
     task.cancel()
     task.add_done_callback(lambda done: done.cancelled() or done.exception())

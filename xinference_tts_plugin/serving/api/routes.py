@@ -55,16 +55,16 @@ def register(api: internals.Api) -> None:
     api.app.add_api_websocket_route(SOCKET, websocket.serve_socket)  # which authenticates its callers itself
     if api.has_auth and opted_in(PUBLIC_VOICE_NAMES):  # before the guarded route of the same path
         names = as_api_errors()(voices.list_voice_names)
-        api.router.add_api_route(VOICES, names, route_class_override=_Keyless, include_in_schema=False)
+        api.router.add_api_route(VOICES, names, route_class_override=_KeylessRoute, include_in_schema=False)
     for method, path, scope, endpoint in ROUTES:
         guards = [Security(api.authenticate, scopes=[scope])] if api.has_auth else []
         api.router.add_api_route(path, as_api_errors()(endpoint), methods=[method], dependencies=guards)
     # Last, because other models' requests pass through these, and an error above must leave them alone.
     api.app.add_middleware(AbortBrokenResponses)
-    api.replace_speech_endpoint(_dispatching)
+    api.replace_speech_endpoint(_dispatch_by_engine)
 
 
-def _dispatching(their_endpoint: Callable[..., Any]) -> Callable[..., Any]:
+def _dispatch_by_engine(their_endpoint: Callable[..., Any]) -> Callable[..., Any]:
     theirs = APIRoute(SPEECH, their_endpoint, methods=["POST"]).get_route_handler()
 
     async def create_speech(request: Request) -> Response:
@@ -76,7 +76,7 @@ def _dispatching(their_endpoint: Callable[..., Any]) -> Callable[..., Any]:
     return create_speech
 
 
-class _Keyless(APIRoute):
+class _KeylessRoute(APIRoute):
     """Leaves a request that has a key, good or bad, or that asks about a model, to the guarded route."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:

@@ -33,7 +33,8 @@ async def respond(request: Request, model: RunningModel, body: Body) -> Response
         prepared = await prepare(model, asked)
         # The status waits for the first audio, because no later error can change it.
         _, first, rest = await while_connected(request.receive, begin(model, prepared, route="http"))
-    headers, media_type = _headers(first, asked), _media_type(first, asked)
+    headers = _headers(first, asked)
+    media_type = _media_type(first, asked)
     if asked.stream:
         return AudioStreamResponse(_stream(model, first, rest, asked), rest, headers=headers, media_type=media_type)
     await rest.aclose()

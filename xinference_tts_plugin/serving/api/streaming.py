@@ -42,10 +42,11 @@ class AudioStreamResponse(StreamingResponse):
 
     def __init__(self, body: AsyncGenerator[bytes], source: AsyncGenerator[object], **options: Any) -> None:
         super().__init__(body, **options)
-        self._body, self._source = body, source
+        self._body = body
+        self._source = source
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_or_give_up(message: Message) -> None:
+        async def send_with_timeout(message: Message) -> None:
             try:
                 async with asyncio.timeout(MAX_STALL):
                     await send(message)
@@ -56,7 +57,7 @@ class AudioStreamResponse(StreamingResponse):
         async with aclosing(self._source), aclosing(self._body):
             try:
                 with suppress(ClientDisconnect):
-                    await while_connected(receive, self.stream_response(send_or_give_up))
+                    await while_connected(receive, self.stream_response(send_with_timeout))
             except Exception:
                 scope[_BROKEN] = True
                 raise
@@ -72,8 +73,8 @@ class AbortBrokenResponses:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_unless_a_false_end(message: Message) -> None:
+        async def send_unless_broken(message: Message) -> None:
             if not (scope.get(_BROKEN) and message["type"] == "http.response.body" and not message.get("more_body")):
                 await send(message)
 
-        await self._app(scope, receive, send_unless_a_false_end)
+        await self._app(scope, receive, send_unless_broken)

@@ -72,7 +72,8 @@ class Turn:
             except TimeoutError:
                 raise HTTPException(408, f"The turn had no text for {IDLE_SECONDS} s. Send 'end' after it.") from None
             self._changed.clear()
-            parts, last = tuple(self._unsent), self._ended
+            parts = tuple(self._unsent)
+            last = self._ended
             self._unsent.clear()
             text = self._open_tag + "".join(parts)
             directory = await asyncio.to_thread(self._new_voices, text, model.name) if "[" in text else None

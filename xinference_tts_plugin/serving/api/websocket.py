@@ -93,7 +93,8 @@ class Session:
         settings = await self._prepare(model, options)
         replica = await model.replica()
         await replicas.call(replica, replica.check_request(settings))
-        self._options, self._settings = options, settings
+        self._options = options
+        self._settings = settings
         await self._send({"type": "settings", **{key: settings.options[key] for key in ("sample_rate", "seed")}})
 
     async def _prepare(self, model: RunningModel, options: Mapping[str, Any]) -> ReplicaRequest:
@@ -133,7 +134,9 @@ class Session:
 
     async def _stop(self) -> list[int]:
         """Drop every turn that is not done. Once this returns they send nothing, and hold no request slot."""
-        turns, self._turns, self._open = self._turns, {}, None
+        turns = self._turns
+        self._turns = {}
+        self._open = None
         for task in turns.values():
             task.cancel()
         await asyncio.gather(*turns.values(), return_exceptions=True)

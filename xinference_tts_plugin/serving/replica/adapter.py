@@ -64,7 +64,8 @@ class SpeechModel:
 
     async def model_details(self, names: tuple[str, ...], directory: Directory) -> ModelDetails:
         """Xinference's actor forwards the calls that it does not know, outside its request limits and metrics."""
-        model, voices = self._loaded, {}
+        model = self._loaded
+        voices = {}
 
         def resolve() -> None:
             for name in ("default", *model.info.voices, *names):

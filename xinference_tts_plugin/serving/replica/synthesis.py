@@ -44,7 +44,8 @@ class IncrementalText:
     """Iterating blocks until more text comes. It also serves as a `Directory` that grows as the text names voices."""
 
     def __init__(self, directory: Directory) -> None:
-        self.aliases, self.voices = dict(directory.aliases), dict(directory.voices)
+        self.aliases = dict(directory.aliases)
+        self.voices = dict(directory.voices)
         self.known = directory.known
         self._parts: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
@@ -78,7 +79,8 @@ class ChunkStream:
 
     def __init__(self, speech: SpeechStream, container: str, text: IncrementalText | None) -> None:
         self.text = text
-        self._speech, self._container = speech, container
+        self._speech = speech
+        self._container = container
         self._thread = ThreadPoolExecutor(1, "tts-reply")
         self.close = weakref.finalize(self, _close, speech, text, self._thread)
 
@@ -114,7 +116,8 @@ def _file(speech: SpeechStream, container: str) -> bytes:
 
 def _chunks(speech: SpeechStream, container: str) -> Iterator[AudioChunk]:
     """The speech marks the end of each segment with an empty array."""
-    encoder, reported = Encoder(container, speech.sample_rate), 0
+    encoder = Encoder(container, speech.sample_rate)
+    reported = 0
     for samples in speech:
         chunk = _chunk(speech, encoder.write(samples)) if len(samples) else _chunk(speech, b"", reported)
         reported += len(chunk.segments)

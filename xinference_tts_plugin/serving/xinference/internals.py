@@ -70,7 +70,8 @@ Check = Callable[[Any, Mapping[str, Any]], Awaitable[None]]  # takes the supervi
 @cache
 def compatible() -> bool:
     """Whether Xinference has every required name. The log says so if not."""
-    log, version = logging.getLogger(__name__), getattr(import_module("xinference"), "__version__", "(unknown)")
+    log = logging.getLogger(__name__)
+    version = getattr(import_module("xinference"), "__version__", "(unknown)")
     missing = [f"{place}.{name}" for place, names in REQUIRED.items() for name in {*names.split()} - _names_in(place)]
     if missing:
         log.error(
@@ -121,7 +122,9 @@ def patch_audio(
 ) -> None:
     """`adjust_spec` and `before_download` see only our specs. An engine's class `placeholder` is reported as none."""
     cache_manager = __getattr__("CacheManager")
-    install, match_audio, download = audio._install, audio.core.match_audio, cache_manager.cache
+    install = audio._install
+    match_audio = audio.core.match_audio
+    download = cache_manager.cache
     find_class = audio.engine_family.check_engine_by_model_name_and_engine
 
     def install_and_register(*arguments: Any, **options: Any) -> Any:  # runs at start-up and at each catalog refresh
@@ -199,10 +202,14 @@ class Api:
 
     def __init__(self, api: Any) -> None:
         self._api = api
-        self.app, self.router = api._app, api._router
-        self.has_auth, self.authenticate = api.is_authenticated(), api._auth_service
-        self.allows_ip, self.audit = api._is_ip_allowed, api._audit_middleware
-        self.supervisor, self.report_error = api._get_supervisor_ref, api._report_error_event
+        self.app = api._app
+        self.router = api._router
+        self.has_auth = api.is_authenticated()
+        self.authenticate = api._auth_service
+        self.allows_ip = api._is_ip_allowed
+        self.audit = api._audit_middleware
+        self.supervisor = api._get_supervisor_ref
+        self.report_error = api._report_error_event
 
     def replace_speech_endpoint(self, replace: Callable[[Any], Any]) -> None:
         """Xinference builds its route from this afterwards, so the replacement gets its scopes and request log."""

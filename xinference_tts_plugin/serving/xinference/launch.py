@@ -45,7 +45,8 @@ def adjust_spec(spec: Any, quantization: str | None) -> Any:
 
 def link_from_hub_cache(spec: Any) -> None:
     """Xinference would ask the hub even for a model that is complete in that hub's own cache."""
-    entry, manager = _catalog_entry(spec), internals.CacheManager(spec)
+    entry = _catalog_entry(spec)
+    manager = internals.CacheManager(spec)
     # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
     if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
         return

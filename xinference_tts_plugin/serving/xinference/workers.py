@@ -53,18 +53,18 @@ async def _check_workers(supervisor: Any, addresses: str | list[str]) -> None:
         workers = internals.workers_at(supervisor, addresses)
     except ValueError:  # Xinference refuses an address that is not in the cluster itself
         return
-    lacks = await asyncio.gather(*map(_lacks_plugin, workers))
-    if bare := [worker.address for worker, lacking in zip(workers, lacks, strict=True) if lacking]:
+    answers = await asyncio.gather(*map(_lacks_plugin, workers))
+    if lacking := [worker.address for worker, lacks in zip(workers, answers, strict=True) if lacks]:
         raise ValueError(
-            f"The engine {ENGINE} is missing on the worker at {' and '.join(bare)}. Install xinference-tts-plugin "
+            f"The engine {ENGINE} is missing on the worker at {' and '.join(lacking)}. Install xinference-tts-plugin "
             f"there, see that {OFF_SWITCH} is not set, and restart it. Or choose other workers with --worker-ip."
         )
 
 
 async def _lacks_plugin(worker: Any) -> bool:
-    asking = asyncio.gather(*(worker.get_model_registration("audio", name) for name in catalog.entries()))
+    lookups = asyncio.gather(*(worker.get_model_registration("audio", name) for name in catalog.entries()))
     try:
-        specs = await asyncio.wait_for(asyncio.shield(asking), WORKER_TIMEOUT)
+        specs = await asyncio.wait_for(asyncio.shield(lookups), WORKER_TIMEOUT)
     except (OSError, ServerClosed, ActorNotExist):  # a timeout too; one lost worker must not stop every launch
         logger.warning("The worker at {} did not say whether it has the engine {}.", worker.address, ENGINE)
         return False
