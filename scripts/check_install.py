@@ -51,7 +51,7 @@ STUDIO = f"""
 import httpx, json, sys
 from {PACKAGE}.client import Server
 from {PACKAGE}.serving.launcher import claimable_port
-from {PACKAGE}.studio import Studio
+from {PACKAGE}.studio.app import Studio
 from {PACKAGE}.studio.i18n import locales
 
 port = claimable_port("127.0.0.1", 0)  # no page is opened, so the studio asks nothing of its server
