@@ -76,7 +76,7 @@ def test_a_silent_segment_is_tried_again_before_any_of_it_is_sent(tiny, monkeypa
 def test_an_invented_speaker_holds_across_segments(tiny, monkeypatch, kind, live):
     model, voices = tiny(kind), []
     begin = model._family.begin
-    monkeypatch.setattr(model._family, "begin", lambda script: voices.append(script.voice) or begin(script))
+    monkeypatch.setattr(model._family, "begin", lambda segment: voices.append(segment.voice) or begin(segment))
     model.start(" ".join(SENTENCES[:3]), {"max_new_tokens": 8}, live=live).collect()
     first, second, third = voices
     assert first is None

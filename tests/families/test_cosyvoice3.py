@@ -44,7 +44,7 @@ def voice(family):
     return family.prepare_voice(Clip(voiced(0.9), 24000, "Words."))
 
 
-def script(voice, text=TEXT, instruct=None, live=True):
+def segment_input(voice, text=TEXT, instruct=None, live=True):
     return SegmentInput(text, voice, None, instruct, None, Sampling(), 0, live)
 
 
@@ -54,7 +54,7 @@ def decoded(family, voice, cuts, live=True):
     hook = family.codec.flow.estimator.register_forward_pre_hook(
         lambda _, inputs: solved.append(inputs[0].shape[1]) if inputs[1] == 0 else None
     )
-    state, parts = family.start_codec(script(voice, live=live), None), TOKENS.split(cuts)
+    state, parts = family.start_codec(segment_input(voice, live=live), None), TOKENS.split(cuts)
     for index, part in enumerate(parts, start=1):
         state.last = index == len(parts)
         chunks.append(family.codec(part, state))
@@ -76,7 +76,7 @@ def test_the_preamble_is_built_for_each_mode(family, transcript, instruct, lead,
     text = family.model.text_embedding(torch.tensor([*encode(lead), END_OF_PROMPT, *encode(after), *encode(TEXT)]))
     speech = family.model.speech_embedding.weight[[CODES, CODES + 2, *(voice.tokens if continues else [])]]
     assert torch.equal(
-        family.begin(script(voice, instruct=instruct)).pending, torch.cat([speech[:1], text, speech[1:]])
+        family.begin(segment_input(voice, instruct=instruct)).pending, torch.cat([speech[:1], text, speech[1:]])
     )
 
 
@@ -96,7 +96,7 @@ def test_tags_pass_through_the_front_end_and_control_tokens_do_not(tiny, family)
 
 
 def test_a_reading_knows_only_its_own_tokens_and_keeps_to_its_lengths(family, voice):
-    assert not any(family.begin(script(voice)).controls()[name].any() for name in ("seen", "repeated"))
+    assert not any(family.begin(segment_input(voice)).controls()[name].any() for name in ("seen", "repeated"))
     reading, embedding = CosyGeneration(torch.zeros(1, 4), 1, family.config.llm), torch.zeros(4)
     kept, may_stop = [], []
     for token in [7, *[1, 2] * 4, 9, 28, *range(100, 249)]:

@@ -85,7 +85,7 @@ def folder(checkpoint, tmp_path):
     return shutil.copytree(checkpoint("qwen3-base"), tmp_path / "model")
 
 
-def script(family, text=TEXT, voice=None, language=None, instruct=None, **options):
+def segment_input(family, text=TEXT, voice=None, language=None, instruct=None, **options):
     options = family.capabilities.options(**options)
     return SegmentInput(text, voice, language, instruct, options, family.capabilities.sampling, seed=0, live=False)
 
@@ -121,7 +121,7 @@ def assert_inputs(generation, prompt, later):
 )
 def test_preset_prompt_and_dialects(opened, speaker, code, language):
     family, rows = opened("customvoice")
-    generation = family.begin(script(family, voice=family.prepare_voice(speaker), language=code))
+    generation = family.begin(segment_input(family, voice=family.prepare_voice(speaker), language=code))
     opening = rows.opening(language, rows.code(rows.talker["spk_id"][speaker]))
     assert_inputs(generation, opening + rows.whole_text(rows.text(TEXT)), [rows.pad] * 3)
 
@@ -130,7 +130,7 @@ def test_an_instruction_comes_first(opened):
     family, rows = opened("voicedesign")
     user = [rows.start, *rows.text("user\nCalm."), rows.end, *rows.text("\n")]
     prompt = user + rows.opening() + rows.whole_text(rows.text(TEXT))
-    assert_inputs(family.begin(script(family, instruct="Calm.")), prompt, [rows.pad])
+    assert_inputs(family.begin(segment_input(family, instruct="Calm.")), prompt, [rows.pad])
 
 
 @pytest.mark.parametrize("whole", [False, True])
@@ -143,7 +143,7 @@ def test_cloning_prompt(opened, transcript, seconds, whole):
     words, audio = rows.text(transcript or "") + rows.text(TEXT), [rows.marker("bos"), *frames]
     text = [*words, rows.eos] + [rows.pad] * 50
     body = rows.whole_text(words, frames) if whole else [a + x for a, x in zip(audio, text, strict=False)]
-    generation = family.begin(script(family, voice=voice, non_streaming_mode=whole))
+    generation = family.begin(segment_input(family, voice=voice, non_streaming_mode=whole))
     assert_inputs(generation, rows.opening(None, voice.speaker[0]) + body, [rows.pad] if whole else text[len(audio) :])
 
 
@@ -155,14 +155,14 @@ def test_control_tokens_typed_as_text_are_plain_text(opened):
         controls = torch.stack([rows.start, rows.end, rows.eos])
         return int((torch.cdist(prompt, torch.cat([controls, controls + rows.marker("pad")])) < 0.05).sum())
 
-    plain, tricky = (family.begin(script(family, text, instruct=text)).pending for text in ("a", typed))
+    plain, tricky = (family.begin(segment_input(family, text, instruct=text)).pending for text in ("a", typed))
     assert ends(tricky) == ends(plain) == 4
     assert len(tricky) - len(plain) == 2 * (len(rows.encode(typed)) - 1)
 
 
 def test_the_penalty_counts_generated_first_codes_and_the_end_waits_two_frames(opened):
     family, _ = opened("base")
-    generation = family.begin(script(family, voice=family.prepare_voice(Clip(voiced(1), 24000, "One."))))
+    generation = family.begin(segment_input(family, voice=family.prepare_voice(Clip(voiced(1), 24000, "One."))))
     masks = []
     for first in (7, 3, CODES):
         masks.append([np.flatnonzero(generation.controls()[name]).tolist() for name in ("seen", "banned")])
@@ -195,7 +195,7 @@ def test_a_primed_codec_equals_decoding_the_reference_in_front(opened, seconds):
     codes = torch.randint(CODES, (12, CODEBOOKS), generator=torch.Generator().manual_seed(0))
     expected = family.codec(torch.cat([voice.codes, codes]), StreamState())[-12 * family.frame_samples :]
     for cuts in ([12], [1, 0, 4, 7]):  # the second starts from the state that the first left on the voice
-        state = family.start_codec(script(family, voice=voice), None)
+        state = family.start_codec(segment_input(family, voice=voice), None)
         assert snr_db(expected, torch.cat([family.codec(chunk, state) for chunk in codes.split(cuts)])) > 100
     assert snr_db(expected, family.codec(codes, StreamState())) < 40
 

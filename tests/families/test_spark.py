@@ -50,7 +50,7 @@ def folder(checkpoint, tmp_path):
     return shutil.copytree(checkpoint(KIND), tmp_path / "copy")
 
 
-def script(voice=None, *, live=False, **style):
+def segment_input(voice=None, *, live=False, **style):
     return SegmentInput(TEXT, voice, None, None, Style(**style), Sampling(), 0, live)
 
 
@@ -81,7 +81,7 @@ def choose(family, generation, token, then=()):
 def test_the_prompt_that_creates_a_voice(family, style, labels):
     content, labels = family.tokenizer.encode(TEXT), np.add([GENDER, PITCH, SPEED], labels).tolist()
     expected = [CONTROL, CONTENT, *content, CONTENT + END, STYLE, *labels, STYLE + END]
-    assert torch.equal(family.begin(script(**style)).pending, family.model.embed(expected))
+    assert torch.equal(family.begin(segment_input(**style)).pending, family.model.embed(expected))
     assert Style(**style).chooses_voice() == bool(style)
 
 
@@ -103,7 +103,7 @@ def test_text_never_becomes_a_control_token(family):
 
 @pytest.mark.parametrize("attributes", [None, 0, 3, 8])
 def test_the_grammar_leads_to_a_whole_voice_which_can_be_kept(family, attributes):
-    generation, written = family.begin(script()), []
+    generation, written = family.begin(segment_input()), []
     prompt = generation.pending
 
     def step(choices, token, *then):
@@ -124,15 +124,15 @@ def test_the_grammar_leads_to_a_whole_voice_which_can_be_kept(family, attributes
 
     kept = generation.kept_voice()
     assert kept.global_codes == CODES
-    assert family.invents_voice(script()) and not family.invents_voice(script(kept))
-    later = family.begin(script(kept))
+    assert family.invents_voice(segment_input()) and not family.invents_voice(segment_input(kept))
+    later = family.begin(segment_input(kept))
     assert torch.equal(later.pending, torch.cat([prompt, family.model.embed(written)]))
     assert allowed(later) == SEMANTICS
 
 
 @pytest.mark.parametrize("end", sorted(ENDS))
 def test_a_segment_can_end_only_after_a_frame_of_its_own(family, end):
-    generation = family.begin(script(ClonedVoice(CODES, "Said.", [1, 2, 3])))
+    generation = family.begin(segment_input(ClonedVoice(CODES, "Said.", [1, 2, 3])))
     assert allowed(generation) == SEMANTICS
     choose(family, generation, SEMANTIC)
     assert allowed(generation) == SEMANTICS | ENDS
@@ -173,11 +173,11 @@ def test_sampling_defaults(family):
 )
 def test_top_p_comes_after_the_mask_the_temperature_and_top_k(family, monkeypatch, sampling, expected):
     logits = [math.log(share) for share in (0.4, 0.3, 0.2, 0.1)]
-    assert drawn(family, monkeypatch, family.begin(script(ClonedVoice(CODES))), logits, sampling) == expected
+    assert drawn(family, monkeypatch, family.begin(segment_input(ClonedVoice(CODES))), logits, sampling) == expected
 
 
 def test_the_penalty_counts_only_frames_that_the_segment_made(family, monkeypatch):
-    generation = family.begin(script(ClonedVoice(CODES, "Said.", [0, 0])))
+    generation = family.begin(segment_input(ClonedVoice(CODES, "Said.", [0, 0])))
     penalised = Sampling(temperature=0, repetition_penalty=2)
     assert drawn(family, monkeypatch, generation, [3.0, 2.0], penalised, rows=1) == {0}
     choose(family, generation, SEMANTIC)
@@ -186,8 +186,12 @@ def test_the_penalty_counts_only_frames_that_the_segment_made(family, monkeypatc
 
 
 def decode(family, codes, sizes, *, live, voice=CODES):
-    """Each chunk's samples. Between chunks, only what the carry holds is handed on, as it is on a GPU."""
-    tensors, chunks, sizes = family.start_codec(script(ClonedVoice(voice), live=live), None).tensors, [], cycle(sizes)
+    """Each chunk's samples. Between chunks, only what the state holds is handed on, as it is on a GPU."""
+    tensors, chunks, sizes = (
+        family.start_codec(segment_input(ClonedVoice(voice), live=live), None).tensors,
+        [],
+        cycle(sizes),
+    )
     state = StreamState()
     while not state.last:
         state, size = StreamState(), next(sizes)
@@ -226,7 +230,7 @@ def test_a_stream_trails_by_its_look_ahead_and_generates_each_frame_once(family)
 
 @pytest.mark.parametrize("live", [True, False])
 def test_the_codecs_state_settles(family, live):
-    state, shapes = family.start_codec(script(ClonedVoice(CODES), live=live), None), []
+    state, shapes = family.start_codec(segment_input(ClonedVoice(CODES), live=live), None), []
     for frames in (128, 1, 8):
         family.codec(random_codes(frames), state)
         shapes.append({owner: tensor.shape for owner, tensor in state.tensors.items()})

@@ -128,7 +128,7 @@ def test_text_is_logged_on_request_and_stays_on_one_line(uid, lines, monkeypatch
 def test_an_engine_that_breaks_logs_where_but_not_the_text(lines):
     class Broken(SegmentWorker):
         def step(self, jobs):
-            text = jobs[0].script
+            text = jobs[0].segment
             return int(len(text) / 0)
 
     engine, listener = Engine(Broken(None), 1), Listener(live=True, sample_rate=8000)

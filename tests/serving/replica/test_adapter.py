@@ -77,11 +77,11 @@ def test_a_turn_whose_server_has_gone_does_not_wait_for_ever(replica, monkeypatc
 def test_voices_that_are_slow_to_prepare_delay_no_stream_and_no_refusal(replica, monkeypatch):
     preparing, prepared, speaker = threading.Semaphore(0), threading.Event(), VoiceResolver.speaker
 
-    def slowly(casting, asked, name, *arguments, **options):
+    def slowly(resolver, asked, name, *arguments, **options):
         if name == "ryan":
             preparing.release()
             assert prepared.wait(60)
-        return speaker(casting, asked, name, *arguments, **options)
+        return speaker(resolver, asked, name, *arguments, **options)
 
     async def crowd():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))

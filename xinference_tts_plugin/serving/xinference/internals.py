@@ -117,7 +117,7 @@ def patch_audio(
     audio: Any,
     register: Callable[[], None],
     adjust_spec: Callable[[Any, str | None], Any],
-    before_download: Callable[[Any], None],
+    before_download: Callable[[Any, Any], None],
     placeholder: type,
 ) -> None:
     """`adjust_spec` and `before_download` see only our specs. An engine's class `placeholder` is reported as none."""
@@ -141,7 +141,7 @@ def patch_audio(
     @wraps(download)
     def prepare_and_download(manager: Any, *arguments: Any, **options: Any) -> str:
         if runs_on_our_engine(manager._model_family):
-            before_download(manager._model_family)
+            before_download(manager._model_family, manager)
         return download(manager, *arguments, **options)
 
     @wraps(find_class)

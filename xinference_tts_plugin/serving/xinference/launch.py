@@ -43,10 +43,9 @@ def adjust_spec(spec: Any, quantization: str | None) -> Any:
     return spec if asked == UNSET else spec.copy(update={"quantization": asked})
 
 
-def link_from_hub_cache(spec: Any) -> None:
+def link_from_hub_cache(spec: Any, manager: Any) -> None:
     """Xinference would ask the hub even for a model that is complete in that hub's own cache."""
     entry = _catalog_entry(spec)
-    manager = internals.CacheManager(spec)
     # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
     if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
         return
