@@ -1,7 +1,5 @@
 """Users' recordings, recognised by their content."""
 
-from __future__ import annotations
-
 import io
 import re
 import time

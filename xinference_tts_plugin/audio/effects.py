@@ -1,7 +1,5 @@
 """Streaming effects. `write` returns the samples that are final, `finish` the rest; chunking changes nothing."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any

@@ -1,7 +1,5 @@
 """Samples to the bytes of an audio format, whole or as they arrive."""
 
-from __future__ import annotations
-
 import io
 import os
 import struct

@@ -1,7 +1,5 @@
 """Brings speech to a loudness in LUFS, measured as ITU-R BS.1770 does, while it arrives."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

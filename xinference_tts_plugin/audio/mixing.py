@@ -1,7 +1,5 @@
 """Makes one recording of a model's segments: trimmed, at the wanted speed, rate and loudness, with pauses between."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np

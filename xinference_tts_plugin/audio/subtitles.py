@@ -1,7 +1,5 @@
 """Timed text as SubRip and WebVTT."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator

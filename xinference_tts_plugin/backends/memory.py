@@ -1,7 +1,5 @@
 """Divides the GPU memory that a model's weights leave free."""
 
-from __future__ import annotations
-
 import torch
 from loguru import logger
 

@@ -1,7 +1,5 @@
 """Turns `load`'s settings into a runner. What cannot be had is an error, never a substitute."""
 
-from __future__ import annotations
-
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple

@@ -1,7 +1,5 @@
 """The reference backend: plain PyTorch. The fast backends change parts of it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The backends, and what each can run. Adding one takes a `Runner` and a row here."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pkgutil import resolve_name
 

@@ -1,7 +1,5 @@
 """Joins takes into audio files and subtitles, with one take in memory at a time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

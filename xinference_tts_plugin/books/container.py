@@ -1,7 +1,5 @@
 """The files in an EPUB, within limits on their size. Nothing is unpacked to disk or read from outside it."""
 
-from __future__ import annotations
-
 import codecs
 import html
 import io

@@ -1,7 +1,5 @@
 """A text, Markdown or EPUB file as chapters to read aloud."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass
 from pathlib import Path, PurePath

@@ -1,7 +1,5 @@
 """The metadata and the spoken text of an EPUB 2 or 3."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator

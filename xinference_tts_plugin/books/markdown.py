@@ -1,7 +1,5 @@
 """The metadata and the chapters of a Markdown file."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from itertools import pairwise

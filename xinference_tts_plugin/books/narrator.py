@@ -1,7 +1,5 @@
 """Reading a book aloud: plan its requests, synthesize the missing ones, assemble the files."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections import deque

@@ -1,7 +1,5 @@
 """Paragraphs from lines that may have been hard-wrapped."""
 
-from __future__ import annotations
-
 import re
 from itertools import groupby, pairwise
 

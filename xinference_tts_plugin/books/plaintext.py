@@ -1,7 +1,5 @@
 """The chapters of a text whose headings are lines like any other."""
 
-from __future__ import annotations
-
 import re
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Reports a book's progress, and checks whether the caller has stopped it."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable

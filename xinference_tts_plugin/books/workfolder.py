@@ -5,8 +5,6 @@ takes/KEY.wav                        a finished segment, as 16-bit PCM at the mo
 takes/KEY.ATTEMPT.PROBLEM.wav        one that was runaway or silent, which is used until a later attempt succeeds
 """
 
-from __future__ import annotations
-
 import io
 import json
 import re

@@ -1,7 +1,5 @@
 """Finds LoRA adapters, which nothing loads. Ignoring one would serve the base model as if it were the fine-tune."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from pathlib import Path

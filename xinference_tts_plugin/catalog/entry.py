@@ -1,7 +1,5 @@
 """What the catalog says about a model, read from its YAML file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache

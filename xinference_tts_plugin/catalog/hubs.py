@@ -1,7 +1,5 @@
 """Checkpoints from Hugging Face or ModelScope, kept in each hub's own cache."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

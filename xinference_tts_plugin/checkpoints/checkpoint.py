@@ -1,7 +1,5 @@
 """Strict loading of a folder's tensors into modules, and saving them again in the same layout."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections import defaultdict

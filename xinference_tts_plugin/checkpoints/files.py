@@ -1,7 +1,5 @@
 """A checkpoint's text files, read as data. Whatever is wrong with one is an error that names it."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Tables that map our modules' tensor names to a checkpoint's, and back."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Networks that ship only as ONNX files."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Files of named tensors: safetensors, whole or sharded, and PyTorch's pickles."""
 
-from __future__ import annotations
-
 import pickle
 import zipfile
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """Weight norm, under PyTorch's names. PyTorch's own takes seconds to start on the meta device."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 from torch import Tensor, nn

@@ -1,7 +1,5 @@
 """The `xinference-tts` command. Commands import what is heavy when they run, so that `--help` is quick."""
 
-from __future__ import annotations
-
 import sys
 
 import typer

@@ -1,7 +1,5 @@
 """`xinference-tts models`"""
 
-from __future__ import annotations
-
 import typer
 
 

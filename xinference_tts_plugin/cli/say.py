@@ -1,7 +1,5 @@
 """`xinference-tts say`"""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """`xinference-tts serve` and `xinference-tts studio`, the commands that listen on a port."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading

@@ -1,7 +1,5 @@
 """The server's URL and the API key, checked alike for HTTP and for the WebSocket."""
 
-from __future__ import annotations
-
 import httpx
 
 from ..errors import InvalidRequest

@@ -1,7 +1,5 @@
 """The client's errors, and which one each HTTP status becomes."""
 
-from __future__ import annotations
-
 import re
 
 import httpx

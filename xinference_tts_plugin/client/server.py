@@ -1,7 +1,5 @@
 """The server's routes as methods."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

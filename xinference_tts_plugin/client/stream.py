@@ -1,7 +1,5 @@
 """Requests that another thread can cancel, which stops the server's work on them."""
 
-from __future__ import annotations
-
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping

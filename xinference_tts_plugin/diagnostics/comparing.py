@@ -1,7 +1,5 @@
 """A fast path against float32 on the CPU, stage by stage."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor

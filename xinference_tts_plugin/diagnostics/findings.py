@@ -1,7 +1,5 @@
 """The sentences that `check` speaks, and its results."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sends requests, from a fixed number of streams or at a fixed rate, and notes when their audio comes."""
 
-from __future__ import annotations
-
 import itertools
 import random
 import threading

@@ -1,7 +1,5 @@
 """A benchmark as one picture. A bare `Figure` needs no display, and changes nothing global."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

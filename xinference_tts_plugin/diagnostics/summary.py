@@ -1,7 +1,5 @@
 """One level of load summed up, and the table of all levels."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median

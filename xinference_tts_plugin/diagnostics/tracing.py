@@ -1,7 +1,5 @@
 """Records what the engine asks of the reference backend, and replays that on another one, stage by stage."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """A thread on which the codec runs beside the frames, for devices that have room for both."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import queue

@@ -1,7 +1,5 @@
 """The one generation loop. A step is: admit, prefill, one frame for a batch of rows, then decode what is due."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """These models sometimes never stop, and sometimes say nothing. Another seed usually cures both."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 

@@ -1,7 +1,5 @@
 """The thread that owns a model, and the bounded queue in front of it."""
 
-from __future__ import annotations
-
 import threading
 import time
 import traceback

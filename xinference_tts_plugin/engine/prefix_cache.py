@@ -1,7 +1,5 @@
 """The prefix cache allocates the key/value cache's slots, and reuses what they hold for prompts that start alike."""
 
-from __future__ import annotations
-
 import numpy as np
 from torch import Tensor
 

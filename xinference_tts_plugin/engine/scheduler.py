@@ -1,7 +1,5 @@
 """The scheduler chooses what to run next, from each job's status. It touches no tensor and reads no clock."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """The worker for models with no frame loop: the most urgent segment, whole."""
 
-from __future__ import annotations
-
 import time
 from contextlib import AbstractContextManager, nullcontext
 

@@ -1,7 +1,5 @@
 """Attention among the frames of a signal, for estimators that are not autoregressive."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """Qwen's byte-level BPE. It knows no control tokens, so no text can spell one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

@@ -4,8 +4,6 @@ Modules are built before any tensor is checked, and no tensor confirms a dilatio
 has a bound, far above any real model's, which stops a config from asking for unlimited memory or time.
 """
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Annotated, Any, Self

@@ -1,7 +1,5 @@
 """The small transformer that predicts a frame's further codes, one codebook after another."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 

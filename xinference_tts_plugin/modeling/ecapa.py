@@ -1,7 +1,5 @@
 """The blocks of ECAPA-TDNN speaker encoders, over [batch, channels, time]."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

@@ -4,8 +4,6 @@ Modules hold weights and requests hold state. A family never changes while it se
 knows is in its `Generation`, its `StreamState` and its slot of the key/value cache.
 """
 
-from __future__ import annotations
-
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Small layers that several architectures share. `passes.py` has their forms for inference."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 

@@ -3,8 +3,6 @@
 A pass frees what it replaces as it goes, so that memory never holds two copies of a model.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise

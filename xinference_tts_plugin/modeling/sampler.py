@@ -1,7 +1,5 @@
 """The one sampler: settings per row, and noise that depends on nothing but (seed, step, codebook, id)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple

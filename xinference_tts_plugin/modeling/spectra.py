@@ -1,7 +1,5 @@
 """From a recording to what a voice encoder reads. All of it runs on the CPU."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

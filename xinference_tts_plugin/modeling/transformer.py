@@ -1,7 +1,5 @@
 """The one autoregressive transformer: pre-norm, grouped-query attention, RoPE and SwiGLU."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One request in progress. Its segments go to the engine side by side, and their audio comes back in order."""
 
-from __future__ import annotations
-
 import itertools
 import queue
 import threading

@@ -1,7 +1,5 @@
 """What a request gives back: whole speech, or a stream of it."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import weakref

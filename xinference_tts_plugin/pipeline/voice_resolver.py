@@ -1,7 +1,5 @@
 """Resolves a name, a clip or a description to the prepared voice that one model needs."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from typing import Any

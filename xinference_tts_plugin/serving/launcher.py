@@ -1,7 +1,5 @@
 """A local Xinference server for `serve`, the studio and the demo."""
 
-from __future__ import annotations
-
 import os
 import socket
 import subprocess

@@ -1,7 +1,5 @@
 """The four pages under one language switch, and the web server that shows them."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Groups of controls: menus that follow what a running model can do, and the players of a visitor's last takes."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Left to itself, that API downloads a public URL given in place of an upload, relays one, and takes a body of any size.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

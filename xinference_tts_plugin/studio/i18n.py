@@ -1,7 +1,5 @@
 """The studio's languages. Each is one JSON file in locales/, and each visitor has their own."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from functools import cache

@@ -3,8 +3,6 @@
 Gradio's own streaming player needs a system FFmpeg and starts late, so studio.js fetches raw samples from here.
 """
 
-from __future__ import annotations
-
 import secrets
 import threading
 import time

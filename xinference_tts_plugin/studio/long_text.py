@@ -1,7 +1,5 @@
 """The Long text page."""
 
-from __future__ import annotations
-
 import math
 import secrets
 import threading

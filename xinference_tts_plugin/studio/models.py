@@ -1,7 +1,5 @@
 """The Models page."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from html import escape
 from typing import Any

@@ -1,7 +1,5 @@
 """What the pages share: components that follow the visitor's language, and handlers whose errors become notices."""
 
-from __future__ import annotations
-
 import html
 import inspect
 import json

@@ -1,7 +1,5 @@
 """The request that the Speak page would send: how the model will read its text, and the same request as code."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The studio's temporary files: what visitors upload, and what they are given to play or download."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 import threading

@@ -1,7 +1,5 @@
 """The Speak page."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Iterator

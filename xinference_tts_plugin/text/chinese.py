@@ -1,7 +1,5 @@
 """Numbers, dates, money and units as Chinese words, by wetext."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 

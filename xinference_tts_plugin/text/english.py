@@ -1,7 +1,5 @@
 """Numbers, dates, money, units and abbreviations as English words. Each rule rewrites only what it matches."""
 
-from __future__ import annotations
-
 from typing import TypeAlias
 
 import regex

@@ -1,7 +1,5 @@
 """Text files, read the same however they were saved."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from os import PathLike

@@ -1,7 +1,5 @@
 """Languages, by their ISO 639-1 codes."""
 
-from __future__ import annotations
-
 import re
 
 from .characters import CJK, pattern

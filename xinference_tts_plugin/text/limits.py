@@ -1,7 +1,5 @@
 """How long a request's text may be, as it is written and as it is read out."""
 
-from __future__ import annotations
-
 from ..errors import InvalidRequest
 
 MAX_TEXT = 1_000_000  # characters, in one string or in all its pieces

@@ -4,8 +4,6 @@ The next piece is read only when a match needs it, and no result depends on wher
 So a parser built on this is lazy, and treats whole and streamed text alike.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import regex

@@ -1,7 +1,5 @@
 """Separates the wording of a text from our tags and from its Markdown and HTML."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From a sentence as it is written to the words that are said."""
 
-from __future__ import annotations
-
 import unicodedata
 
 import regex

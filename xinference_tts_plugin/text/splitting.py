@@ -1,7 +1,5 @@
 """Cuts text at sentence ends, and a sentence that is too long at the best places that it has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 

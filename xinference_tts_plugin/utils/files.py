@@ -1,7 +1,5 @@
 """Writing a file so that a kill or a full disk leaves what was there before."""
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """Users' text as one line that is safe to show in a tag, a file's name or a terminal."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """Reading an untrusted ZIP file in bounded time and memory. No member's name is ever used as a path."""
 
-from __future__ import annotations
-
 import zipfile
 import zlib
 from typing import IO, Any

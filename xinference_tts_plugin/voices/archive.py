@@ -1,7 +1,5 @@
 """Voices and their aliases in a ZIP file."""
 
-from __future__ import annotations
-
 import io
 import zipfile
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """The voices that ship with the package. `scripts/make_builtin_voices.py` makes their clips."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path

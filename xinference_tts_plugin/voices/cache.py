@@ -1,7 +1,5 @@
 """Prepared voices, by the content that they were made from."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable

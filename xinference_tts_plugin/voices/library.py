@@ -1,7 +1,5 @@
 """The saved voices and their aliases."""
 
-from __future__ import annotations
-
 import builtins
 import dataclasses
 import os

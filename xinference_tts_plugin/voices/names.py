@@ -1,7 +1,5 @@
 """What a voice may be called, the names that clients send by default, and suggestions for a misspelt one."""
 
-from __future__ import annotations
-
 import unicodedata
 from bisect import bisect
 from collections.abc import Iterable

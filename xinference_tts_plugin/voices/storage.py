@@ -4,8 +4,6 @@ A voice is one file, so that one rename saves it: a line of JSON, then the recor
 Limits apply to what is newly saved and not here, so whatever was once stored can be read.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from dataclasses import fields

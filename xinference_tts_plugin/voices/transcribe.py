@@ -1,7 +1,5 @@
 """Whisper, for recordings that come without their words."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator

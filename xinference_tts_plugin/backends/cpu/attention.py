@@ -1,7 +1,5 @@
 """`PrefixAttention` on the float32 tiles: for each head, the keys and then the values are the matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A `DepthDecoder` as one kernel call. Each pass evicts the CPU cache, so Python between passes is slow."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from numpy import float32 as f32

@@ -1,7 +1,5 @@
 """Functions as polynomials, which LLVM vectorises where it cannot vectorise the C library. Errors are near 1e-7."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Kernels for linear layers and streaming convolutions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

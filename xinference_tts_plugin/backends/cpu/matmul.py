@@ -1,7 +1,5 @@
 """One kernel for every matrix product: decoding, batches, prefill and convolutions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

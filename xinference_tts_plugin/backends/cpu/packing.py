@@ -1,7 +1,5 @@
 """Lays weights out in the order in which the tiles read them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Machine operations that numba lacks."""
 
-from __future__ import annotations
-
 import ctypes
 import platform
 import sys

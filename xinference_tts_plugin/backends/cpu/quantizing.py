@@ -4,8 +4,6 @@ Both sides go through the same Hadamard rotation, which cancels in the product. 
 whole group, so that the group's scale wastes few bits.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import scipy.linalg

@@ -1,7 +1,5 @@
 """Swaps a family's shared layers for kernels. Quantising them is the last of the inference passes."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The shared sampler as a kernel. It ranks only as many ids as can win, where PyTorch sorts them all."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from numpy import float32 as f32

@@ -5,8 +5,6 @@ another process takes a core, or sleep, and cost more than the loops. Here nobod
 started: each takes tasks from its own share and then from the others', so a descheduled thread holds nobody up.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import threading

@@ -3,8 +3,6 @@
 Each output adds up its terms in the same order however many rows share the tile, so batching changes no bit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

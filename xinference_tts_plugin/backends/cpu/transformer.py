@@ -1,7 +1,5 @@
 """The shared transformer as one kernel call. Python's overhead for each operation would cancel the gain of int8."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A matrix is cut into tiles two vectors of outputs wide. Its Python class names i
 caches a kernel once for each layout that it meets, and no instruction is ever emitted that was not asked for.
 """
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Helpers for writing LLVM vector code."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

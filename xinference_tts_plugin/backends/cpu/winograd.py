@@ -4,8 +4,6 @@ This is Winograd's minimal filtering. The taps and the inputs are each turned in
 taken between those, and the ten results are turned into the four outputs. It costs a few bits of float32's 24.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

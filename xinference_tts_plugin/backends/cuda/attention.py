@@ -1,7 +1,5 @@
 """Attention in two Triton kernels that read the cache in place. PyTorch needs about thirty, and copies the cache."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A codec's common chunks as graphs. A stream's state is copied in and out, so one graph serves every stream."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A function of tensors, captured once and replayed as one launch."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any

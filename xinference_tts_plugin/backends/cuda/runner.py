@@ -1,7 +1,5 @@
 """The whole frame as one CUDA graph for each batch size, and prompts and the codec likewise."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -3,8 +3,6 @@
 A route's scopes say who may call it at all. This adds a key's access to one model, the audit record and the trace.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

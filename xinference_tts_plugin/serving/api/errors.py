@@ -1,7 +1,5 @@
 """Errors as HTTP statuses."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 

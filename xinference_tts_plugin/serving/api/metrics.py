@@ -1,7 +1,5 @@
 """Prometheus series and one log line for each request."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import AsyncGenerator, Mapping

@@ -4,8 +4,6 @@ Xinference takes half a minute to notice a lost worker, and longer to restart a 
 them in the rotation, and asks only the first replica to describe the model.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """`POST /v1/audio/speech` for our models: from the body to a replica, and from its chunks to the response."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator

@@ -1,7 +1,5 @@
 """Speech as JSON: OpenAI's server-sent events, and a whole reply with its timestamps."""
 
-from __future__ import annotations
-
 import base64
 import json
 from typing import Any

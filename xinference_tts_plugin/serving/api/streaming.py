@@ -1,7 +1,5 @@
 """Streamed responses that stop when the caller disconnects, and that never look complete after an error."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing, suppress

@@ -1,7 +1,5 @@
 """One turn of an agent: its text goes to a replica while the speech comes back."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing

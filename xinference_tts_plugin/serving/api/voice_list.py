@@ -1,7 +1,5 @@
 """The voices that a caller can choose from, as `GET /v1/audio/voices` lists them."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import fields
 from typing import Any

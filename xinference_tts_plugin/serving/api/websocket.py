@@ -1,7 +1,5 @@
 """The WebSocket for agents: what each message does. docs/agents.md has the protocol."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import json

@@ -3,8 +3,6 @@
 Each request has a thread of its own, because the loop's shared pool is small and every stream needs it.
 """
 
-from __future__ import annotations
-
 import asyncio
 import io
 import queue

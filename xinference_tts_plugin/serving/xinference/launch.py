@@ -1,7 +1,5 @@
 """A launch's options and files, which the worker checks before it starts the model's process."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

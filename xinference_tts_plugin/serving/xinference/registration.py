@@ -1,7 +1,5 @@
 """Enters the catalog in Xinference's tables of audio models."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, ClassVar
 

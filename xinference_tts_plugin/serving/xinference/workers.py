@@ -3,8 +3,6 @@
 A worker without it would say that the model does not exist or, for a name that it has too, run its own engine instead.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any
