@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from ..checkpoints.checkpoint import Checkpoint, without_weights
+from ..utils.heap import return_freed_memory
 from . import passes
 from .depth_decoder import DepthDecoder
 from .sampler import Sampler, Sampling, SamplingBatch
@@ -236,6 +237,7 @@ class FrameFamily(Family, nn.Module):
         for apply in passes.SHARED:
             apply(self.model)
             apply(self.codec)
+            return_freed_memory()
         return self
 
     @property

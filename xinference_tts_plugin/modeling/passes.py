@@ -111,8 +111,9 @@ def lower_transposed_convs(root: nn.Module) -> None:
         source, stride = upsample.conv, upsample.stride
         assert isinstance(source, ConvTranspose) and source.bias is not None
         # Output `stride * t + phase` takes input `t - lag` through tap `stride * lag + phase`.
-        taps = F.pad(source.weight, (0, -source.kernel_size[0] % stride)).unflatten(2, (-1, stride))
-        weight = taps.flip(2).permute(3, 1, 0, 2).flatten(0, 1).contiguous()
+        missing = -source.kernel_size[0] % stride
+        lags = (F.pad(source.weight, (0, missing)) if missing else source.weight).permute(2, 1, 0).split(stride)
+        weight = torch.stack(lags[::-1], dim=-1).flatten(0, 1)
         upsample.conv = _conv_of(weight, source.bias.repeat(stride))
         upsample.conv.left, upsample.conv.right = source.left, source.right
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ...modeling.kv_cache import KVCache
 from ...modeling.transformer import Transformer
+from ...utils.heap import return_freed_memory
 from .elementwise import exp, rms_norm, silu
 from .jit import entry, inner, leaf
 from .matmul import project
@@ -17,6 +18,8 @@ from .packing import pack
 from .primitives import SCRATCH, bits_of_float, float_from_bits, scratch
 from .thread_pool import ThreadPool, parallel
 from .variants import Matrix
+
+LAYERS_PER_TRIM = 8  # packed matrices are too large to reuse their sources' memory, so that is returned as they grow
 
 
 class TransformerWeights(NamedTuple):
@@ -184,9 +187,11 @@ class KernelTransformer(nn.Module):
         c, blocks = source.config, source.layers
 
         def take(branch: str, name: str) -> Iterator[tuple[Tensor, Tensor | None]]:
-            for block in blocks:
+            for number, block in enumerate(blocks, start=1):
                 layer = block.get_submodule(branch)._modules.pop(name)
                 yield layer.weight, layer.bias
+                if number % LAYERS_PER_TRIM == 0:
+                    return_freed_memory()
 
         def norms(*names: str) -> np.ndarray:
             return np.array([[b.get_submodule(name).weight.float().numpy() for name in names] for b in blocks], f32)
