@@ -79,9 +79,9 @@ def main() -> None:
         (voice,) = codec.flow._prefixes
         with torch.inference_mode():
             state = StreamState()
-            state = codec.flow.start(voice, state, live=True)
+            flow = codec.flow.start(voice, state, live=True)
             state.last = True
-            *_, mel = codec.flow.steps(torch.from_numpy(baseline.codes[0]), state, state)
+            *_, mel = codec.flow.steps(torch.from_numpy(baseline.codes[0]), flow, state)
             error = (mel - expected).numpy()
 
     print("| | Audio | RTF | First audio |\n|---|---|---|---|")
