@@ -1,6 +1,7 @@
 """Brings speech to a loudness in LUFS, measured as ITU-R BS.1770 does, while it arrives."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.signal import bilinear, sosfilt
@@ -15,6 +16,7 @@ MAX_GAIN = 40.0  # dB
 KNEE = 0.8  # peaks above this are rounded off, where they would otherwise clip
 
 
+@lru_cache
 def _k_weighting(sample_rate: int) -> np.ndarray:
     """The standard's shelf and high-pass, from their analogue prototypes, since it lists them for 48 kHz only."""
 
