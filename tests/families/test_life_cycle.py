@@ -1,5 +1,6 @@
 """Every family can be built from its configs, loaded, trained and saved, and its inference passes change no result."""
 
+import gc
 import shutil
 
 import numpy as np
@@ -101,6 +102,14 @@ def test_saving_overwrites_nothing_and_comes_before_the_passes(opened, tmp_path)
         family.save(family.checkpoint.folder)
     with pytest.raises(ValueError, match="inference passes"):
         family.optimize().save(tmp_path / "saved")
+
+
+def test_the_passes_run_no_garbage_collection(opened, monkeypatch):
+    family, collections = opened(), []
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 375)  # as Python 3.12 reports from its start
+    monkeypatch.setattr(gc, "collect", lambda: collections.append(1))
+    family.optimize()
+    assert not collections
 
 
 # Each takes a plain family, a segment and the tokens [steps, n] that generation chose. It gives the inputs of all

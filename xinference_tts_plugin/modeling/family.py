@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from ..checkpoints.checkpoint import Checkpoint, without_weights
-from ..utils.heap import return_freed_memory
+from ..utils.heap import trim_heap
 from . import passes
 from .depth_decoder import DepthDecoder
 from .sampler import Sampler, Sampling, SamplingBatch
@@ -237,7 +237,7 @@ class FrameFamily(Family, nn.Module):
         for apply in passes.SHARED:
             apply(self.model)
             apply(self.codec)
-            return_freed_memory()
+            trim_heap()
         return self
 
     @property

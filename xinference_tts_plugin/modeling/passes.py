@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from ..checkpoints.checkpoint import without_weights
-from ..utils.heap import return_freed_memory
+from ..utils.heap import trim_heap
 from .layers import Embeddings, LayerScale, Projections, Snake
 from .streaming import Chain, Conv, ConvTranspose, Upsample
 from .transformer import Attention, Block
@@ -86,7 +86,7 @@ def fuse_projections(root: nn.Module) -> None:
     def fused(module: Any) -> nn.Module | None:
         if not isinstance(module, Projections):
             return None
-        return_freed_memory()  # of the last one's parts, which the larger matrices cannot reuse
+        trim_heap()  # of the last one's parts, which the larger matrices cannot reuse
         layers: list[Any] = list(module.values())
         bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
         return linear_of(torch.cat([layer.weight for layer in layers]), bias)

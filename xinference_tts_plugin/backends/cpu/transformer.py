@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...modeling.kv_cache import KVCache
 from ...modeling.transformer import Transformer
-from ...utils.heap import return_freed_memory
+from ...utils.heap import trim_heap
 from .elementwise import exp, rms_norm, silu
 from .jit import entry, inner, leaf
 from .matmul import project
@@ -191,7 +191,7 @@ class KernelTransformer(nn.Module):
                 layer = block.get_submodule(branch)._modules.pop(name)
                 yield layer.weight, layer.bias
                 if number % LAYERS_PER_TRIM == 0:
-                    return_freed_memory()
+                    trim_heap()
 
         def norms(*names: str) -> np.ndarray:
             return np.array([[b.get_submodule(name).weight.float().numpy() for name in names] for b in blocks], f32)
