@@ -1,10 +1,12 @@
 import gc
 import json
+import os
 import shutil
 from contextlib import ExitStack
 from functools import cache
 
 import pytest
+import torch
 
 import xinference_tts_plugin
 from tests.support.signals import voiced, wav_bytes
@@ -14,6 +16,9 @@ from xinference_tts_plugin import catalog
 pytest_plugins = ["tests.support.server", "tests.support.trained"]
 
 MARKERS = {"server": "server", "chromium": "browser", "steady_piper": "download"}  # by fixture
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is first imported
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,7 +1,7 @@
 """The reference backend: plain PyTorch. The fast backends change parts of it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from . import memory
 from .runner import Batch, Placement, Runner, StepOutput, slots_for
 
 CPU_ROWS = 8
+GPU_CODEC_BATCH = 64  # frames; a first audio may have to wait for a whole batch
 FIRST_CAPACITY = 1024  # positions per slot; it doubles when a segment needs more
 
 
@@ -30,6 +31,7 @@ class TorchRunner(Runner):
             torch.cuda.empty_cache()  # or the allocator's reserve would count as used
             free, _ = torch.cuda.mem_get_info(self.device)
             self.rows = memory.fit(family, free, max_batch)
+            self.codec_batch = GPU_CODEC_BATCH if family.codec.capturable else 0
         self.slots = slots_for(self.rows)
         self.prefill_chunk = 32 if self.device.type == "cpu" else 512
         self.cache = family.model.backbone.new_cache(self.slots + 1, FIRST_CAPACITY)  # the last is for padding rows
@@ -80,6 +82,12 @@ class TorchRunner(Runner):
 
     def decode(self, codes: np.ndarray, state: StreamState) -> np.ndarray:
         return self.family.codec(torch.from_numpy(codes).to(self.device), state).cpu().numpy()
+
+    def decode_batch(self, codes: np.ndarray, states: Sequence[StreamState]) -> Sequence[np.ndarray]:
+        stacked = StreamState.stack(states)
+        samples = self.family.codec(torch.from_numpy(codes).to(self.device), stacked).cpu().numpy()
+        stacked.split(states)
+        return list(samples)
 
     def decode_stepwise(self, codes: np.ndarray, state: StreamState) -> Iterator[np.ndarray]:
         assert isinstance(self.family.codec, StepwiseCodec)

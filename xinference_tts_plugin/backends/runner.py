@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -65,6 +65,7 @@ class Runner(ABC):
     prefill_chunk: int  # positions of a prompt that take about as long as a step
     batch_invariant = False  # a row's result is the same to the bit, however its positions are batched or split
     concurrent_codec = False  # `decode` may run on another thread during a step, and that saves time
+    codec_batch = 0  # the most frames that are worth giving to `decode_batch` at once
 
     @abstractmethod
     def __init__(self, family: FrameFamily, placement: Placement, max_batch: int | None) -> None:
@@ -76,6 +77,9 @@ class Runner(ABC):
 
     def wait_for_voices(self) -> None:  # noqa: B027
         """Called before a prompt or a codec starts from a voice that another thread has prepared."""
+
+    def idle(self) -> None:  # noqa: B027
+        """Called when the last job has ended, for slow work that no listener should wait for."""
 
     @abstractmethod
     def reserve(self, length: int, lengths: list[int]) -> None:
@@ -98,6 +102,10 @@ class Runner(ABC):
     @abstractmethod
     def decode(self, codes: np.ndarray, state: StreamState) -> np.ndarray:
         """The samples that the next codes [frames, codebooks] make final."""
+
+    def decode_batch(self, codes: np.ndarray, states: Sequence[StreamState]) -> Sequence[np.ndarray]:
+        """The same for codes [streams, frames, codebooks] and states that can be stacked."""
+        return [self.decode(chunk, state) for chunk, state in zip(codes, states, strict=True)]
 
     @abstractmethod
     def decode_stepwise(self, codes: np.ndarray, state: StreamState) -> Iterator[np.ndarray]:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from statistics import median
@@ -11,22 +11,17 @@ from statistics import median
 import numpy as np
 import torch
 
-from ..audio.effects import NOTHING
 from ..backends import Batch, Runner
 from ..errors import SynthesisFailed
-from ..modeling.family import FrameFamily, Generation, StepwiseCodec
-from ..modeling.streaming import StreamState
+from ..modeling.family import FrameFamily, Generation
 from . import scheduler
 from .codec_thread import CodecThread
+from .decoding import NOT_FINITE, Chunk, ChunkDecoder, CodecProgress
 from .job import Job
 from .loop import fail, note_start, status_of
 from .prefix_cache import PrefixCache
 
 RECENT_SEGMENTS = 16  # from which the length of a leading silence is predicted
-NOT_FINITE = (
-    "The model computed values that are not numbers (NaN or infinity). Its weights are damaged, or they have been "
-    "through float16, which these models overflow. Use the original checkpoint in bfloat16 or float32."
-)
 
 
 @dataclass
@@ -34,13 +29,12 @@ class JobProgress:
     """An admitted job."""
 
     generation: Generation
+    codec: CodecProgress
     slot: int | None  # None once it has all its frames
     advanced: float
     steps: int = 0
     decoded: int = 0
-    state: StreamState | None = None
-    chunk: Future[None] | None = None  # the one being decoded
-    remaining: Iterator[np.ndarray] | None = None  # the work that a `StepwiseCodec` has left after the last chunk
+    chunk: Chunk | None = None  # the one being decoded
 
 
 def _add_stage_time(stage: str, jobs: Sequence[Job], seconds: float) -> None:
@@ -67,7 +61,7 @@ class FrameWorker:
         self._step_times = deque([frame_seconds], maxlen=9)
         self._silences = deque[int](maxlen=RECENT_SEGMENTS)  # frames, at the start of the latest segments
         self._share = scheduler.BackgroundShare()
-        self._codec_thread = CodecThread()
+        self._codec_thread = CodecThread(ChunkDecoder(family, runner, self.limits), runner.codec_batch)
         self._in_stages = 0.0  # seconds of this step; the rest is the host's
 
     @property
@@ -119,14 +113,15 @@ class FrameWorker:
         jobs, statuses = self._statuses(jobs, background_turn)
         pace = median(self._step_times)
         chunks = scheduler.choose_chunks(statuses, self.limits, pace, min(self._silences, default=0))
-        for index, count in chunks.items():
-            self._decode(jobs[index], count, scheduler.deadline(statuses[index]), pace)
+        self._decode([self._chunk(jobs[index], statuses[index], count, pace) for index, count in chunks.items()])
         if rows and not plan.prefill:
             self._step_times.append(time.perf_counter() - start)
         _add_stage_time("host", rows, time.perf_counter() - began - self._in_stages)
+        if all(job.done for job in jobs):
+            self.runner.idle()
         if plan.prefill or rows or chunks:
             return True
-        decoding = [progress.chunk for progress in self._progress.values() if progress.chunk]
+        decoding = [progress.chunk.outcome for progress in self._progress.values() if progress.chunk]
         wait(decoding, timeout=0.02, return_when=FIRST_COMPLETED)
         return bool(decoding)
 
@@ -173,7 +168,7 @@ class FrameWorker:
         generation = self.family.begin(job.segment)
         slot = self.prefix_cache.acquire(generation.pending)
         generation.pending = generation.pending[self.prefix_cache.lengths[slot] :]
-        self._progress[job] = JobProgress(generation, slot, advanced=job.submitted)
+        self._progress[job] = JobProgress(generation, CodecProgress(generation), slot, advanced=job.submitted)
 
     def _slot(self, job: Job) -> int:
         slot = self._progress[job].slot
@@ -239,53 +234,31 @@ class FrameWorker:
             self.prefix_cache.release(self._slot(job), failed=False)
             progress.slot = None
 
-    def _decode(self, job: Job, count: int, within: float, pace: float) -> None:
-        progress, start = self._progress[job], time.perf_counter()
+    def _chunk(self, job: Job, status: scheduler.JobStatus, count: int, pace: float) -> Chunk:
+        progress = self._progress[job]
         codes = np.array(job.codes[progress.decoded : progress.decoded + count], np.int64)
         progress.decoded += count
         last = progress.slot is None and progress.decoded == len(job.codes)
+        deadline = time.perf_counter() + scheduler.deadline(status)
+        progress.chunk = Chunk(job, progress.codec, codes.reshape(count, self.family.codebooks), last, deadline, pace)
+        return progress.chunk
 
-        def decode() -> None:
-            if job.done or job.listener.cancelled:
-                return
-            start = time.perf_counter()
-            samples = self._run_codec(job, progress, codes.reshape(count, self.family.codebooks), last)
-            seconds = time.perf_counter() - start
-            _add_stage_time("codec", [job], seconds)
-            if not np.isfinite(samples).all():
-                raise SynthesisFailed(NOT_FINITE)
-            if len(samples):
-                frames = max(len(samples) / self.family.frame_samples, self.limits.codec_block)
-                load = seconds / (frames * self.limits.frame_seconds)
-                job.listener.prebuffer = scheduler.prebuffer(self.limits, pace, load)
-                job.deliver(samples)
-
-        progress.chunk = self._codec_thread.submit(decode, start + within)
+    def _decode(self, chunks: list[Chunk]) -> None:
+        start = time.perf_counter()
+        self._codec_thread.submit(chunks)
         self._in_stages += time.perf_counter() - start
-        self._collect(job)
-
-    def _run_codec(self, job: Job, progress: JobProgress, codes: np.ndarray, last: bool) -> np.ndarray:
-        if progress.state is None:
-            self.runner.wait_for_voices()
-            progress.state = self.family.start_codec(job.segment, progress.generation)
-        progress.state.last = last
-        if job.listener.live or not last or not isinstance(self.family.codec, StepwiseCodec):
-            return self.runner.decode(codes, progress.state)
-        progress.remaining = progress.remaining or self.runner.decode_stepwise(codes, progress.state)
-        if (samples := next(progress.remaining, None)) is None:
-            progress.remaining = None
-            return NOTHING
-        return samples
+        for chunk in chunks:
+            self._collect(chunk.job)
 
     def _collect(self, job: Job) -> None:
         """Take note of a chunk that the codec has finished."""
         progress = self._progress[job]
-        if progress.chunk is None or not progress.chunk.done() or job.done:
+        if progress.chunk is None or not progress.chunk.outcome.done() or job.done:
             return
         chunk, progress.chunk = progress.chunk, None
-        if isinstance(error := chunk.exception(), Exception):
+        if isinstance(error := chunk.outcome.exception(), Exception):
             fail(job, error)
-        elif progress.state is not None and progress.state.last and progress.remaining is None:
+        elif chunk.last and progress.codec.remaining is None:
             if job.sounded:
                 self._silences.append(job.trimmer.leading_silence // self.family.frame_samples)
             self.release(job)

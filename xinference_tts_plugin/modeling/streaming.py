@@ -1,9 +1,12 @@
-"""Layers for codecs. They work on one stream [time, channels], in chunks of any length, with the caller's state."""
+"""Layers for codecs. They work on a stream [time, channels], in chunks of any length, with the caller's state.
+
+They also take a batch [streams, time, channels], with the streams' states stacked.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Literal
 
 import torch
@@ -19,6 +22,11 @@ Padding = Literal["causal", "same", "ahead"]
 CONVNEXT_NAMES = {"mlp.pwconv1": "pwconv1", "mlp.pwconv2": "pwconv2", "mlp.gamma.scale": "gamma"}
 
 
+def length(x: Tensor) -> int:
+    """In time."""
+    return x.shape[-2]
+
+
 class StreamState:
     """What one stream's layers remember between chunks."""
 
@@ -31,23 +39,43 @@ class StreamState:
         state.tensors = {owner: tensor.clone() for owner, tensor in self.tensors.items()}
         return state
 
+    def shapes(self) -> Hashable:
+        """Streams can share a batch if these, and `last`, are equal."""
+        return frozenset((owner, tensor.shape) for owner, tensor in self.tensors.items())
+
+    @staticmethod
+    def stack(states: Sequence[StreamState]) -> StreamState:
+        batch = StreamState()
+        batch.tensors = {owner: torch.stack([state.tensors[owner] for state in states]) for owner in states[0].tensors}
+        batch.last = states[0].last
+        return batch
+
+    def split(self, states: Sequence[StreamState]) -> None:
+        """Give each of the stacked `states` its own row back."""
+        for row, state in enumerate(states):
+            state.tensors = {
+                owner: tensor[row].clone(memory_format=torch.contiguous_format)
+                for owner, tensor in self.tensors.items()
+            }
+
     def window(self, owner: Hashable, x: Tensor, left: int, right: int) -> Tensor:
         """x after the inputs that `owner` still needs, with zeros at the two true ends of the stream."""
         if left + right == 0:
             return x
         past = self.tensors.get(owner)
-        parts = [x.new_zeros(left, x.shape[1]) if past is None else past, x]
-        window = torch.cat([*parts, x.new_zeros(right, x.shape[1])] if self.last else parts)
-        self.tensors[owner] = window[-(left + right) :].clone()
+        window = F.pad(x, (0, 0, left, 0)) if past is None else torch.cat([past, x], dim=-2)
+        if self.last:
+            window = F.pad(window, (0, 0, 0, right))
+        self.tensors[owner] = window[..., -(left + right) :, :].clone()
         return window
 
     def delay(self, owner: Hashable, x: Tensor, count: int) -> Tensor:
         """Queue x and give the `count` oldest rows, which aligns a skip connection with a branch that lags."""
         if (past := self.tensors.pop(owner, None)) is not None:
-            x = torch.cat([past, x])
-        if len(x) > count:
-            self.tensors[owner] = x[count:].clone()
-        return x[:count]
+            x = torch.cat([past, x], dim=-2)
+        if length(x) > count:
+            self.tensors[owner] = x[..., count:, :].clone()
+        return x[..., :count, :]
 
 
 class StreamingModule(nn.Module):
@@ -81,13 +109,13 @@ class Conv(nn.Conv1d, StreamingModule):
     def forward(self, x: Tensor, state: StreamState, skip: Tensor | None = None) -> Tensor:  # type: ignore[override]
         """`skip` is the input of the branch that ends here. It is delayed by as much as that branch lags."""
         window = state.window(self, x if self.activation is None else self.activation(x), self.left, self.right)
-        if len(window) <= self.left + self.right:
-            y = x.new_empty(0, self.out_channels)
+        if length(window) <= self.left + self.right:
+            y = x.new_empty(*x.shape[:-2], 0, self.out_channels)
         elif self.kernel_size == (1,) and self.groups == 1:
             y = F.linear(window, self.weight[:, :, 0], self.bias)
         else:
-            y = super().forward(window.T).T
-        return y if skip is None else y + state.delay((self, "skip"), skip, len(y))
+            y = super().forward(window.mT).mT
+        return y if skip is None else y + state.delay((self, "skip"), skip, length(y))
 
 
 class ConvTranspose(nn.ConvTranspose1d, StreamingModule):
@@ -100,9 +128,9 @@ class ConvTranspose(nn.ConvTranspose1d, StreamingModule):
     def forward(self, x: Tensor, state: StreamState) -> Tensor:  # type: ignore[override]
         window = state.window(self, x, self.left, self.right)
         overlap = self.left + self.right
-        if len(window) <= overlap:
-            return x.new_empty(0, self.out_channels)
-        return super().forward(window.T).T[overlap * self.stride[0] : len(window) * self.stride[0]]
+        if length(window) <= overlap:
+            return x.new_empty(*x.shape[:-2], 0, self.out_channels)
+        return super().forward(window.mT)[..., overlap * self.stride[0] : length(window) * self.stride[0]].mT
 
 
 class Upsample(StreamingModule):
@@ -118,11 +146,12 @@ class Upsample(StreamingModule):
     def forward(self, x: Tensor, state: StreamState) -> Tensor:
         flush = self.cut and state.last
         # A fused activation leaves this row of zeros as it is, because every activation maps 0 to 0.
-        y = self.conv(F.pad(x, (0, 0, 0, 1)) if flush else x, state).reshape(-1, self.outputs)
-        if self.cut and len(y) and (self, "begun") not in state.tensors:
-            y = y[self.cut :]
-            state.tensors[self, "begun"] = y.new_zeros(1)
-        return y[: self.cut - self.stride] if flush else y
+        y = self.conv(F.pad(x, (0, 0, 0, 1)) if flush else x, state)
+        y = y.reshape(*y.shape[:-2], length(y) * y.shape[-1] // self.outputs, self.outputs)
+        if self.cut and length(y) and (self, "begun") not in state.tensors:
+            y = y[..., self.cut :, :]
+            state.tensors[self, "begun"] = y.new_zeros(*y.shape[:-2], 1)
+        return y[..., : self.cut - self.stride, :] if flush else y
 
 
 class Chain(nn.Sequential, StreamingModule):
@@ -141,7 +170,7 @@ class Chain(nn.Sequential, StreamingModule):
                 return layer(x, state, skip)
             else:
                 x = layer(x, state)
-        return x if skip is None else x + state.delay((self, "skip"), skip, len(x))
+        return x if skip is None else x + state.delay((self, "skip"), skip, length(x))
 
     def receptive_field(self) -> tuple[int, int]:
         """How many earlier and later inputs shape an input's outputs, through convolutions. Ask before any pass."""
@@ -194,15 +223,21 @@ class StreamingTransformer(StreamingModule):
         self.capacity = c.window + self.STEPS - 1
 
     def forward(self, x: Tensor, state: StreamState) -> Tensor:
-        if len(x) == 0:
+        if length(x) == 0:
             return x
-        slot = torch.zeros(1, dtype=torch.int64, device=x.device)
-        if self not in state.tensors:
-            state.tensors[self] = self.transformer.new_cache(1, self.capacity).data
-        cache = KVCache(state.tensors[self])
-        start, outputs = state.tensors.get((self, "start"), slot), []
-        for part in x.split(self.STEPS):
-            outputs.append(self.transformer(part[None], cache, slot, start)[0])
-            start = start + len(part)
-        state.tensors[self, "start"] = start
-        return torch.cat(outputs)
+        streams, rows = x.shape[:-2], x.reshape(-1, *x.shape[-2:])
+        slots = torch.arange(len(rows), device=x.device)
+        if self in state.tensors:
+            stored = state.tensors[self]
+            cache = KVCache(stored.reshape(-1, *stored.shape[-5:]).movedim(0, 2).contiguous())
+            starts = state.tensors[self, "start"].flatten()
+        else:
+            cache, starts = self.transformer.new_cache(len(rows), self.capacity), torch.zeros_like(slots)
+        outputs = []
+        for part in rows.split(self.STEPS, dim=1):
+            outputs.append(self.transformer(part, cache, slots, starts))
+            starts = starts + length(part)
+        by_stream = cache.data.movedim(2, 0)
+        state.tensors[self] = by_stream.view(*streams, *by_stream.shape[1:])
+        state.tensors[self, "start"] = starts.view(*streams, 1)
+        return torch.cat(outputs, dim=1).view(x.shape)

@@ -11,6 +11,11 @@ from torch import Tensor
 _ONE_AT_A_TIME = threading.Lock()
 
 
+def bucket(size: int) -> int:
+    """The size of the graph that serves this one: the next power of two."""
+    return 1 << (size - 1).bit_length()
+
+
 class ReplayDiffers(RuntimeError):
     """A captured graph does not give what the same code gives when it runs eagerly."""
 
@@ -29,13 +34,11 @@ class Graph:
                 self._outputs = function(*self.inputs)
             finally:
                 self._graph.capture_end()
-        for replayed, eager in zip(self(*examples), expected, strict=True):
+        for replayed, eager in zip(self(), expected, strict=True):
             if not torch.allclose(replayed.float(), eager.float(), rtol=1e-3, atol=1e-3, equal_nan=True):
                 raise ReplayDiffers("a replay differs from the eager step")
 
-    def __call__(self, *values: Tensor) -> Sequence[Tensor]:
-        if values:
-            torch._foreach_copy_(self.inputs, list(values))
+    def __call__(self) -> Sequence[Tensor]:
         with _ONE_AT_A_TIME:
             self._graph.replay()
         return self._outputs

@@ -9,21 +9,18 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from loguru import logger
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...modeling.family import FrameFamily
 from ...modeling.streaming import StreamState
 from ..pytorch import TorchRunner
 from ..runner import Batch, Placement, StepOutput
+from .cache import MovableCache
 from .codec import CapturedCodec
-from .graph import Graph
+from .graph import Graph, bucket
 
 T = TypeVar("T")
 SHORTEST_PROMPT = 16
-
-
-def bucket(size: int) -> int:
-    return 1 << (size - 1).bit_length()
 
 
 def _buckets(smallest: int, largest: int) -> list[int]:
@@ -40,6 +37,13 @@ def padded(batch: Batch, rows: int, spare_slot: int) -> Batch:
     return batch
 
 
+def _use_triton(module: nn.Module) -> bool:
+    from .kernels import use_triton  # not every platform has Triton
+
+    use_triton(module)
+    return True
+
+
 class CudaRunner(TorchRunner):
     name = "cuda-graphs"
     concurrent_codec = True  # a frame's small kernels leave most of the GPU to the codec
@@ -48,17 +52,17 @@ class CudaRunner(TorchRunner):
         self._failures: list[str] = []
         super().__init__(family, placement, max_batch)
         with torch.cuda.device(self.device), torch.inference_mode():
-            self._attempt("Triton attention", self._use_triton)
-        self._pool = torch.cuda.graph_pool_handle()
-        self._frames: dict[int, Graph] | None = None  # None: to be captured at the next step
+            self.batch_invariant = bool(self._attempt("Triton kernels", lambda: _use_triton(family.model)))
+            if self.batch_invariant:
+                self.cache = MovableCache(self.cache)
+            if self.batch_invariant and family.codec.capturable:  # outside a graph, PyTorch's launches are quicker
+                self._attempt("Triton kernels in the codec", lambda: _use_triton(family.codec))
+        self._frames: dict[int, Graph] = {}
         self._prompts: dict[int, Graph] = {}
+        self._example: tuple[Tensor, Batch] | None = None  # of a step's inputs, from the warm-up
+        self._moved = False  # the cache, from under its graphs
         self._codec: CapturedCodec | None = None
         self._codec_tried = not family.codec.capturable
-
-    def _use_triton(self) -> None:
-        from .attention import use_triton  # not every platform has Triton
-
-        use_triton(self.family)
 
     def _attempt(self, what: str, build: Callable[[], T]) -> T | None:
         try:
@@ -81,11 +85,14 @@ class CudaRunner(TorchRunner):
         torch.cuda.current_stream().wait_stream(torch.cuda.default_stream())
 
     def reserve(self, length: int, lengths: list[int]) -> None:
-        if length > self.cache.capacity:  # the cache is about to move, and the graphs point into it
-            self._frames, self._prompts = None, {}
-            self._pool = torch.cuda.graph_pool_handle()
+        if length > self.cache.capacity and not isinstance(self.cache, MovableCache):
+            logger.warning("The key/value cache grows, so steps run without graphs until the model is next idle")
+            self._frames, self._prompts, self._moved = {}, {}, True
         super().reserve(length, lengths)
-        self.cache.span = self.cache.capacity
+
+    def idle(self) -> None:
+        if self._moved and self._example:
+            self._capture(*self._example)
 
     def prefill(self, x: Tensor, slot: int, start: int) -> None:
         for part in x.split(self.prefill_chunk):
@@ -101,8 +108,9 @@ class CudaRunner(TorchRunner):
             start += len(part)
 
     def step(self, x: Tensor, batch: Batch) -> StepOutput:
-        if self._frames is None:
-            self._frames = self._attempt("frame graphs", lambda: self._capture(x[:1, -1:], batch)) or {}
+        if self._example is None:
+            self._example = x[:1, -1:], batch
+            self._capture(*self._example)
         if not self._frames:
             return super().step(x, batch)
         count, steps, _ = x.shape
@@ -121,7 +129,13 @@ class CudaRunner(TorchRunner):
         stages = {"frame": time.perf_counter() - start}
         return StepOutput([row[1:] for row in table], embeddings, [bool(row[0]) for row in table], stages)
 
-    def _capture(self, x: Tensor, like: Batch) -> dict[int, Graph]:
+    def _capture(self, x: Tensor, like: Batch) -> None:
+        self._moved, self.cache.span = False, self.cache.capacity
+        self._frames, self._prompts = self._attempt("frame graphs", lambda: self._graphs(x, like)) or ({}, {})
+
+    def _graphs(self, x: Tensor, like: Batch) -> tuple[dict[int, Graph], dict[int, Graph]]:
+        """Of frames and of prompts, by size."""
+
         def frame(x: Tensor, *arrays: Tensor) -> Sequence[Tensor]:
             tokens, embeddings, not_finite = self.frame(x, like.with_arrays(list(arrays)))
             return torch.cat([not_finite[:, None], tokens], dim=1), embeddings
@@ -131,26 +145,37 @@ class CudaRunner(TorchRunner):
 
         one = like.with_arrays([array[:1] for array in like.arrays()])
         one = one._replace(slots=np.array([self.slots]), starts=np.array([0]))
-        spare, frames = torch.tensor([[self.slots], [0]], device=self.device), {}
+        spare, pool = torch.tensor([[self.slots], [0]], device=self.device), torch.cuda.graph_pool_handle()
+        frames, prompts = {}, {}
         for size in _buckets(SHORTEST_PROMPT, min(self.prefill_chunk, self.cache.capacity)):
-            self._prompts[size] = Graph(prompt, [x.repeat(1, size, 1), spare], self._pool)
+            prompts[size] = Graph(prompt, [x.repeat(1, size, 1), spare], pool)
         for rows in _buckets(1, self.rows):
             arrays = [torch.from_numpy(array).to(self.device) for array in padded(one, rows, self.slots).arrays()]
-            frames[rows] = Graph(frame, [x.repeat(rows, 1, 1), *arrays], self._pool)
-        return frames
+            frames[rows] = Graph(frame, [x.repeat(rows, 1, 1), *arrays], pool)
+        return frames, prompts
 
     def decode(self, codes: np.ndarray, state: StreamState) -> np.ndarray:
-        if not len(codes) or (state.last and self.family.look_ahead):
-            return super().decode(codes, state)
-        frames = torch.from_numpy(codes).to(self.device, non_blocking=True)
-        if not self._codec_tried:
+        if not self._codec_tried and len(codes):
             self._codec_tried = True
-            pool = torch.cuda.graph_pool_handle()
-            self._codec = self._attempt("codec graphs", lambda: CapturedCodec(self.family.codec, frames, state, pool))
-        if self._codec is None:
-            return self.family.codec(frames, state).cpu().numpy()
-        if not state.last:
-            return self._codec(frames, state).cpu().numpy()
+            self._codec = self._attempt("codec graphs", lambda: self._capture_codec(codes, state))
+        if self._is_captured(codes, state):
+            return self.decode_batch(codes[None], [state])[0]
+        return super().decode(codes, state)
+
+    def decode_batch(self, codes: np.ndarray, states: Sequence[StreamState]) -> Sequence[np.ndarray]:
+        if self._codec is None or not self._is_captured(codes[0], states[0]):
+            return super().decode_batch(codes, states)
+        frames, count = torch.from_numpy(codes).to(self.device, non_blocking=True), codes.shape[1]
+        if not states[0].last:
+            return list(self._codec(frames, states).cpu().numpy())
         # With no look-ahead, frames added after the end change nothing before it, so one padded replay finishes.
-        samples = self._codec(F.pad(frames, (0, 0, 0, bucket(len(codes)) - len(codes))), state)
-        return samples[: len(codes) * self.family.frame_samples].cpu().numpy()
+        samples = self._codec(F.pad(frames, (0, 0, 0, bucket(count) - count)), states)
+        return list(samples[:, : count * self.family.frame_samples].cpu().numpy())
+
+    def _is_captured(self, codes: np.ndarray, state: StreamState) -> bool:
+        return self._codec is not None and len(codes) > 0 and not (state.last and self.family.look_ahead)
+
+    def _capture_codec(self, codes: np.ndarray, state: StreamState) -> CapturedCodec:
+        first, pool = torch.from_numpy(codes).to(self.device), torch.cuda.graph_pool_handle()
+        causal = not self.family.look_ahead
+        return CapturedCodec(self.family.codec, first, state, self.codec_batch, causal=causal, pool=pool)
