@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 TASK = ir.FunctionType(ir.VoidType(), [I64, I64])  # (address of the arguments, index)
 SCRATCH = 128
+ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 if sys.platform == "win32":
     _yield = ctypes.windll.kernel32.SwitchToThread
@@ -67,6 +68,8 @@ def pause(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if platform.machine() in ("x86_64", "AMD64"):
             call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif ARM:  # its `yield` does nothing on most cores, while a barrier waits for a moment
+            call(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
 
     return types.void(), emit
 

@@ -6,6 +6,7 @@ Each output adds up its terms in the same order however many rows share the tile
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -42,6 +43,23 @@ def _widened(code: Code, layout: Layout, pairs: Value) -> Value:
     return call(code.b, "llvm.x86.avx2.pmadd.wd", Vector(I32, layout.lanes), pairs, pairs.type([1] * pairs.type.count))
 
 
+def _sdot(code: Code, sums: Value, weights: Value, inputs: Value, quad: int) -> Value:
+    """sums + each lane's four weights · one of the four quads in `inputs`.
+
+    It is assembly because LLVM aborts on the intrinsic unless it knows the core by name, and it does not know
+    new cores, nor Apple's inside a virtual machine.
+    """
+    binding.initialize_native_asmparser()
+    register = inputs.type
+    text = f".arch armv8.4-a\nsdot $0.4s, $2.16b, $3.4b[{quad}]"
+    sdot = ir.InlineAsm(ir.FunctionType(register, [register] * 3), text, "=w,0,w,w")
+    low, high = (
+        code.b.call(sdot, [code.pick(sums, lanes), code.pick(weights, lanes), inputs], attrs=("readnone", "nounwind"))
+        for lanes in (range(4), range(4, 8))
+    )
+    return code.join(low, high)
+
+
 def _quads(code: Code, layout: Layout, stored: list[Value]) -> Iterator[list[Value]]:
     """For each four inputs, their weights in the tile's two halves: a lane for each column, a byte for each input."""
     b, ints = code.b, Vector(I32, layout.lanes)
@@ -61,6 +79,11 @@ def _add_quads(code: Code, layout: Layout, sums: list[list[Value]], stored: list
     last = len(stored) * 8 // layout.bits - 1
     for quad, pair in enumerate(_quads(code, layout, stored)):
         for row, halves in zip(rows, sums, strict=True):
+            if layout.dot == "neon":  # one load serves four quads
+                x = code.load(row, Vector(I32, 4), 16 * (quad // 4))
+                for w, half in zip(pair, halves, strict=True):
+                    b.store(_sdot(code, b.load(half), w, x, quad % 4), half)
+                continue
             x = code.splat(code.load(row, I32, 4 * quad), layout.lanes)
             for w, half in zip(pair, halves, strict=True):
                 if layout.dot == "vnni":
@@ -81,7 +104,7 @@ def _add_integers(
     ints, floats, piece = Vector(I32, lanes), Vector(F32, lanes), 4 * layout.columns
     sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
     pieces = GROUP * layout.bits // 32
-    together = PLANES if len(rows) < 4 else 2  # more would make LLVM spill the sums
+    together = PLANES if len(rows) < 4 or layout.dot == "neon" else 2  # more would make LLVM spill the sums
     with cgutils.for_range(b, b.sdiv(size, I64(GROUP_BYTES))) as group:
         weights = code.at(tile.weights, group.index, pieces // PLANES * piece)
         inputs = [code.at(row, group.index, GROUP_BYTES) for row in rows]

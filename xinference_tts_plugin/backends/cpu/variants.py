@@ -4,7 +4,9 @@ A matrix is cut into tiles two vectors of outputs wide. Its Python class names i
 caches a kernel once for each layout that it meets, and no instruction is ever emitted that was not asked for.
 """
 
+import ctypes
 import os
+import sys
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -13,12 +15,14 @@ from llvmlite import binding
 from numba import config
 
 from ...errors import unknown
+from .primitives import ARM
 
 GROUP = 64  # inputs that are rotated together and share a scale
 # A group of int8 activations: its bytes, a float32 scale, and the int32 that undoes the weights' offset.
 GROUP_BYTES = GROUP + 8
 # Integer weights are dealt out over this many planes, since a core reads several streams faster than it reads one.
 PLANES = 4
+AT_HWCAP, HWCAP_ASIMDDP = 16, 1 << 20  # how Linux on ARM reports the dot product
 
 
 class Matrix(NamedTuple):
@@ -41,6 +45,9 @@ class Int8Vnni(Matrix): ...
 class Int8Avx2(Matrix): ...
 
 
+class Int8Neon(Matrix): ...
+
+
 class Int8Plain(Matrix): ...
 
 
@@ -50,14 +57,17 @@ class Int4Vnni(Matrix): ...
 class Int4Avx2(Matrix): ...
 
 
+class Int4Neon(Matrix): ...
+
+
 class Int4Plain(Matrix): ...
 
 
 @dataclass(frozen=True)
 class Layout:
-    lanes: int  # floats in a vector
+    lanes: int  # floats in a vector, which on ARM is a pair of registers
     rows: tuple[int, ...]  # how many a tile serves at once: as many as the registers allow, then the remainders
-    dot: Literal["vnni", "avx2", "plain"] | None = None  # None: float32
+    dot: Literal["vnni", "avx2", "neon", "plain"] | None = None  # None: float32
     bits: int = 32  # of a weight
     offset: float = 0  # added to the stored weights, since x86 multiplies unsigned bytes by signed ones
 
@@ -71,9 +81,11 @@ LAYOUTS: dict[Any, Layout] = {
     Float256: Layout(8, (6, 4, 2, 1)),
     Int8Vnni: Layout(16, (8, 4, 2, 1), "vnni", 8, offset=128),
     Int8Avx2: Layout(8, (4, 2, 1), "avx2", 8),  # an offset would overflow its 16-bit sums
+    Int8Neon: Layout(8, (4, 2, 1), "neon", 8),
     Int8Plain: Layout(8, (2, 1), "plain", 8),
     Int4Vnni: Layout(16, (8, 4, 2, 1), "vnni", 4, offset=7.5),
     Int4Avx2: Layout(8, (4, 2, 1), "avx2", 4, offset=7.5),
+    Int4Neon: Layout(8, (4, 2, 1), "neon", 4, offset=7.5),
     Int4Plain: Layout(8, (2, 1), "plain", 4, offset=7.5),
 }
 
@@ -91,17 +103,29 @@ class Variant:
 VARIANTS = (
     Variant("vnni", frozenset({"avx512f", "avx512bw", "avx512vnni"}), Float512, Int8Vnni, Int4Vnni, fast_int8=True),
     Variant("avx2", frozenset({"avx2", "fma"}), Float256, Int8Avx2, Int4Avx2),
+    Variant("neon", frozenset({"dotprod"}), Float256, Int8Neon, Int4Neon, fast_int8=True),
     Variant("plain", frozenset(), Float256, Int8Plain, Int4Plain),
 )
 
 
-def available_variants() -> dict[str, Variant]:
-    """Those that this processor can run, best first. An instruction that it lacks would abort the process."""
+def _arm_features() -> set[str]:
+    """From the operating system, because LLVM's list of an ARM host's features leaves the dot product out."""
+    if sys.platform == "linux":
+        return {"dotprod"} if ctypes.CDLL(None).getauxval(AT_HWCAP) & HWCAP_ASIMDDP else set()
+    return {"dotprod"} if sys.platform == "darwin" else set()  # all Apple silicon has it
+
+
+def _x86_features() -> set[str]:
     try:
         flags = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
     except RuntimeError:  # LLVM cannot tell on this platform
         flags = ""
-    features = {flag[1:] for flag in flags.split(",") if flag.startswith("+") and config.ENABLE_AVX}
+    return {flag[1:] for flag in flags.split(",") if flag.startswith("+") and config.ENABLE_AVX}
+
+
+def available_variants() -> dict[str, Variant]:
+    """Those that this processor can run, best first. An instruction that it lacks would abort the process."""
+    features = _arm_features() if ARM else _x86_features()
     return {variant.name: variant for variant in VARIANTS if variant.features <= features}
 
 

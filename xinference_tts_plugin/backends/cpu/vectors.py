@@ -54,6 +54,10 @@ class Code:
     def pick(self, vector: Value, lanes: Any) -> Value:
         return self.b.shuffle_vector(vector, vector, Vector(I32, len(lanes))(list(lanes)))
 
+    def join(self, low: Value, high: Value) -> Value:
+        count = 2 * low.type.count
+        return self.b.shuffle_vector(low, high, Vector(I32, count)(list(range(count))))
+
     def add_pairs(self, vector: Value) -> Value:
         count = vector.type.count
         return self.b.add(self.pick(vector, range(0, count, 2)), self.pick(vector, range(1, count, 2)))
