@@ -1,4 +1,4 @@
-"""Time this package beside upstream on the CPU: one stream, the same checkpoint and the same threads.
+"""Time this package beside upstream and other engines on the CPU: one stream, the same checkpoint and the same threads.
 
 Each contender has a process of its own. They take turns, so that a busy machine slows them alike.
 """
@@ -17,7 +17,8 @@ from rich.console import Console
 from rich.table import Table
 
 from . import peers
-from .contenders import Command, Worker
+from .contenders import WARM_UP_FRAMES, Command, Contender, Worker
+from .engines import Qwen3TtsC, QwenTtsCpp
 from .worker import Job, Timing
 
 TEXT = "The morning train was late again, so we walked along the river and watched the boats come in."
@@ -41,6 +42,15 @@ def arguments() -> argparse.Namespace:
         help="also time this command, which writes a PCM WAV file to {output} and may use "
         "{model_path}, {text}, {frames}, {threads}, {clip} and {transcript}",
     )
+    add("--qwen3-tts-c", type=Path, metavar="PROGRAM", help="also time this build of gabriele-mastrapasqua/qwen3-tts")
+    add(
+        "--qwentts-cpp",
+        type=Path,
+        nargs=3,
+        metavar=("PROGRAM", "TALKER", "CODEC"),
+        help="also time this build of ServeurpersoCom/qwentts.cpp, on these two GGUF files",
+    )
+    add("--no-upstream", action="store_true", help="leave upstream out")
     add("--frames", type=positive, default=50, help="the most frames of a request (default 50)")
     add("--threads", type=positive, default=psutil.cpu_count(logical=False) or 1, help="by default, one per core")
     add("--rounds", type=positive, default=3, help="requests per contender; medians are shown (default 3)")
@@ -77,17 +87,28 @@ def main() -> None:
     clip = args.clip and str(args.clip.absolute())
     job = Job(str(args.model_path.absolute()), args.text, args.threads, clip, args.transcript)
     commands = [Command(template, job) for template in args.peer_command]
-    python = args.peer_python.absolute() if args.peer_python else peers.environment(peer)
-    upstream = {f"upstream {dtype}": (python, peer.__name__, dtype) for dtype in args.peer_dtype or peer.DTYPES}
+    engines: list[Contender] = []
+    if args.qwen3_tts_c:
+        engines.append(Qwen3TtsC(args.qwen3_tts_c, job))
+    if args.qwentts_cpp:
+        engines.append(QwenTtsCpp(*args.qwentts_cpp, job))
+    upstream = {}
+    if not args.no_upstream:
+        python = args.peer_python.absolute() if args.peer_python else peers.environment(peer)
+        upstream = {f"upstream {dtype}": (python, peer.__name__, dtype) for dtype in args.peer_dtype or peer.DTYPES}
     ours = {f"ours {kind}": (Path(sys.executable), "benchmarks.ours", kind) for kind in args.quantization or ["auto"]}
 
-    contenders: dict[str, Worker | Command] = {}
+    contenders: dict[str, Contender] = {}
     resident: dict[str, int] = {}
     with ExitStack() as stack:
         for name, (executable, module, variant) in (ours | upstream).items():
             print(f"Loading {name}", file=sys.stderr)
             contenders[name] = worker = stack.enter_context(closing(Worker(name, executable, module, variant, job)))
             resident[name] = worker.warm_up()
+        for engine in engines:
+            print(f"Loading {engine.name}", file=sys.stderr)
+            engine.run(WARM_UP_FRAMES)  # so that its files are in memory
+            contenders[engine.name] = engine
         contenders |= {f"{i}: {command.name}": command for i, command in enumerate(commands, start=1)}
         timings: dict[str, list[Timing]] = {name: [] for name in contenders}
         for turn in range(args.rounds):
@@ -96,8 +117,11 @@ def main() -> None:
                 timings[name].append(contender.run(args.frames))
 
     print(f"{args.model_path.name}, threads: {args.threads}, rounds: {args.rounds}")
-    Console(width=200).print(table(timings, resident, list(upstream), peer.FRAME_SECONDS))
+    baselines = [*upstream, *(engine.name for engine in engines)]
+    Console(width=200).print(table(timings, resident, baselines, peer.FRAME_SECONDS))
     print("RTF is seconds of work per second of audio. 'In frames' is first audio over the mean time of a frame.")
+    if len({round(run.audio_seconds / peer.FRAME_SECONDS) for runs in timings.values() for run in runs}) > 1:
+        print("The requests did not all give as many frames. To compare like with like, lower --frames.")
 
 
 if __name__ == "__main__":

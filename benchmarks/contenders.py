@@ -10,7 +10,7 @@ import time
 import wave
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO
+from typing import IO, Protocol
 
 import psutil
 
@@ -23,6 +23,12 @@ THREAD_VARIABLES = ("XINFERENCE_TTS_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREAD
 WARM_UP_FRAMES = 4
 
 
+class Contender(Protocol):
+    name: str
+
+    def run(self, frames: int) -> Timing: ...
+
+
 def _environment(job: Job) -> dict[str, str]:
     return os.environ | dict.fromkeys(THREAD_VARIABLES, str(job.threads))
 
@@ -30,6 +36,19 @@ def _environment(job: Job) -> dict[str, str]:
 def _failure(name: str, log: IO[bytes]) -> SystemExit:
     log.seek(0)
     return SystemExit(f"{log.read().decode(errors='replace')[-4000:]}\n{name} failed; its last output is above.")
+
+
+def run_program(name: str, words: list[str], job: Job, text: str = "") -> tuple[str, int]:
+    """Run it to its end with `text` as its input. Returns its standard error, and its peak memory."""
+    with TemporaryFile() as source, TemporaryFile() as log:
+        source.write(text.encode())
+        source.seek(0)
+        process = subprocess.Popen(words, stdin=source, stdout=subprocess.DEVNULL, stderr=log, env=_environment(job))
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            raise _failure(name, log)
+        log.seek(0)
+        return log.read().decode(errors="replace"), peak_bytes(usage)
 
 
 class Worker:
@@ -75,14 +94,13 @@ class Command:
         self.name = f"{Path(self.words[0]).name} (with loading)"
 
     def run(self, frames: int) -> Timing:
-        with TemporaryDirectory() as folder, TemporaryFile() as log:
+        with TemporaryDirectory() as folder:
             output = Path(folder, "speech.wav")
             words = [word.format(output=output, frames=frames, **self.job._asdict()) for word in self.words]
             start = time.perf_counter()
-            process = subprocess.Popen(words, stdout=log, stderr=log, env=_environment(self.job))
-            _, process.returncode, usage = os.wait4(process.pid, 0)
+            log, peak = run_program(self.name, words, self.job)
             seconds = time.perf_counter() - start
-            if process.returncode or not output.is_file():
-                raise _failure(self.name, log)
+            if not output.is_file():
+                raise SystemExit(f"{log[-4000:]}\n{self.name} wrote no audio; its last output is above.")
             with wave.open(str(output)) as audio:
-                return Timing(seconds, seconds, audio.getnframes() / audio.getframerate(), peak_bytes(usage))
+                return Timing(seconds, seconds, audio.getnframes() / audio.getframerate(), peak)

@@ -22,6 +22,10 @@ class Job(NamedTuple):
     clip: str | None
     transcript: str | None
 
+    def text_of(self, take: int) -> str:
+        """Each take starts differently, or ours would find its whole prompt in the cache."""
+        return f"{chr(ord('A') + take % 26)}. {self.text}"
+
 
 class Timing(NamedTuple):
     seconds: float
@@ -43,10 +47,7 @@ def main(module: str, variant: str, fields: str) -> None:
     job = Job(*json.loads(fields))
     speak = import_module(module).load(job, variant)
     for take, line in enumerate(sys.stdin):
-        # Each text starts differently, or ours would find its whole prompt in the cache.
-        print(
-            json.dumps(measure(speak, f"{chr(ord('A') + take % 26)}. {job.text}", int(line))), file=answers, flush=True
-        )
+        print(json.dumps(measure(speak, job.text_of(take), int(line))), file=answers, flush=True)
 
 
 if __name__ == "__main__":
