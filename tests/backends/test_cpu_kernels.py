@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,13 +11,16 @@ from torch import nn
 from tests.support.signals import snr_db
 from tests.support.stacks import CONFIGS, noise, optimized, run_in_pieces, seeded, seeded_transformer
 from xinference_tts_plugin import InvalidRequest
+from xinference_tts_plugin.backends.cpu import tiles, variants
 from xinference_tts_plugin.backends.cpu.depth_decoder import KernelDepthDecoder
 from xinference_tts_plugin.backends.cpu.layers import KernelLinear
+from xinference_tts_plugin.backends.cpu.primitives import I8, I32
 from xinference_tts_plugin.backends.cpu.quantizing import ROTATION
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
 from xinference_tts_plugin.backends.cpu.thread_pool import ThreadPool, cpu_quota, thread_count
 from xinference_tts_plugin.backends.cpu.transformer import KernelTransformer
-from xinference_tts_plugin.backends.cpu.variants import available_variants, chosen_variant
+from xinference_tts_plugin.backends.cpu.variants import VARIANTS, available_variants, chosen_variant
+from xinference_tts_plugin.backends.cpu.vectors import Vector
 from xinference_tts_plugin.modeling.depth_decoder import DepthDecoder
 from xinference_tts_plugin.modeling.layers import SnakeBeta
 from xinference_tts_plugin.modeling.passes import linear_of
@@ -59,6 +63,41 @@ def test_int8_keeps_zeros_and_passes_nan_on(variant):
     assert y.isnan().all(1).tolist() == [False, True, False]
     assert not y[0].any()
     assert y[2, 2] == 0
+
+
+def portable_sdot(code, sums, weights, inputs, quad):
+    def widened(quads):
+        return code.b.sext(code.b.bitcast(quads, Vector(I8, 32)), Vector(I32, 32))
+
+    products = code.b.mul(widened(weights), widened(code.pick(inputs, [quad] * 8)))
+    return code.b.add(sums, code.add_pairs(code.add_pairs(products)))
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_neon_tiles_give_the_bits_of_plain_ones(precision, monkeypatch):
+    """On a processor that lacks `sdot`, this checks all but that instruction. scripts/emulate_arm.sh checks it too."""
+    if "neon" not in available_variants():
+        monkeypatch.setattr(tiles, "_sdot", portable_sdot)
+    kinds = {variant.name: getattr(variant, precision) for variant in VARIANTS}
+    layer, x = linear_of(noise(71, 200), noise(71, seed=1)), noise(7, 200, seed=2)
+    assert torch.equal(KernelLinear(layer, kinds["neon"], POOL)(x), KernelLinear(layer, kinds["plain"], POOL)(x))
+
+
+@pytest.mark.parametrize(
+    ("system", "capabilities", "names"),
+    [
+        ("linux", 0x10119FFF, ["neon", "plain"]),  # Neoverse N1
+        ("linux", 0x8FF, ["plain"]),  # Cortex-A72
+        ("darwin", None, ["neon", "plain"]),
+        ("win32", None, ["plain"]),
+    ],
+)
+def test_neon_is_offered_where_arm_has_the_dot_product(system, capabilities, names, monkeypatch):
+    libc = SimpleNamespace(getauxval={16: capabilities}.get)
+    monkeypatch.setattr(variants, "ARM", True)
+    monkeypatch.setattr(variants, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(variants, "ctypes", SimpleNamespace(CDLL=lambda name: libc))
+    assert list(available_variants()) == names
 
 
 @pytest.mark.parametrize("name", CONFIGS)

@@ -1,7 +1,6 @@
 """Machine operations that numba lacks."""
 
 import ctypes
-import platform
 import sys
 from typing import Any
 
@@ -13,7 +12,9 @@ from numba.extending import intrinsic
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 TASK = ir.FunctionType(ir.VoidType(), [I64, I64])  # (address of the arguments, index)
 SCRATCH = 128
-ARM = platform.machine().lower() in ("aarch64", "arm64")
+# Of this process, which may be emulated on a machine of the other kind.
+X86 = binding.get_process_triple().startswith("x86_64")
+ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
 
 if sys.platform == "win32":
     _yield = ctypes.windll.kernel32.SwitchToThread
@@ -66,7 +67,7 @@ def pause(typing: Any) -> Any:
     """Tell the core that this is a spin loop."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if platform.machine() in ("x86_64", "AMD64"):
+        if X86:
             call(builder, "llvm.x86.sse2.pause", ir.VoidType())
         elif ARM:  # its `yield` does nothing on most cores, while a barrier waits for a moment
             call(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))

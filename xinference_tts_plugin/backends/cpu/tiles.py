@@ -79,11 +79,6 @@ def _add_quads(code: Code, layout: Layout, sums: list[list[Value]], stored: list
     last = len(stored) * 8 // layout.bits - 1
     for quad, pair in enumerate(_quads(code, layout, stored)):
         for row, halves in zip(rows, sums, strict=True):
-            if layout.dot == "neon":  # one load serves four quads
-                x = code.load(row, Vector(I32, 4), 16 * (quad // 4))
-                for w, half in zip(pair, halves, strict=True):
-                    b.store(_sdot(code, b.load(half), w, x, quad % 4), half)
-                continue
             x = code.splat(code.load(row, I32, 4 * quad), layout.lanes)
             for w, half in zip(pair, halves, strict=True):
                 if layout.dot == "vnni":
@@ -96,6 +91,17 @@ def _add_quads(code: Code, layout: Layout, sums: list[list[Value]], stored: list
                     b.store(b.add(b.load(half), _widened(code, layout, partial_sums.pop(half))), half)
 
 
+def _add_quads_neon(
+    code: Code, layout: Layout, sums: list[list[Value]], stored: list[Value], rows: list[Value]
+) -> None:
+    """The same on ARM, where one load of a row serves four quads."""
+    for quad, pair in enumerate(_quads(code, layout, stored)):
+        for row, halves in zip(rows, sums, strict=True):
+            x = code.load(row, Vector(I32, 4), 16 * (quad // 4))
+            for w, half in zip(pair, halves, strict=True):
+                code.b.store(_sdot(code, code.b.load(half), w, x, quad % 4), half)
+
+
 def _add_integers(
     code: Code, layout: Layout, totals: list[list[Value]], tile: Tile, rows: list[Value], size: Value
 ) -> None:
@@ -104,7 +110,10 @@ def _add_integers(
     ints, floats, piece = Vector(I32, lanes), Vector(F32, lanes), 4 * layout.columns
     sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
     pieces = GROUP * layout.bits // 32
-    together = PLANES if len(rows) < 4 or layout.dot == "neon" else 2  # more would make LLVM spill the sums
+    if layout.dot == "neon":
+        add_quads, together = _add_quads_neon, PLANES
+    else:
+        add_quads, together = _add_quads, PLANES if len(rows) < 4 else 2  # more would make LLVM spill the sums
     with cgutils.for_range(b, b.sdiv(size, I64(GROUP_BYTES))) as group:
         weights = code.at(tile.weights, group.index, pieces // PLANES * piece)
         inputs = [code.at(row, group.index, GROUP_BYTES) for row in rows]
@@ -115,7 +124,7 @@ def _add_integers(
             depth, plane = (part(b.mul(turn.index, I64(together)), I64(PLANES)) for part in (b.udiv, b.urem))
             first = code.at(code.at(weights, depth, piece), plane, tile.plane_bytes)
             stored = [code.at(first, index, tile.plane_bytes) for index in range(together)]
-            _add_quads(code, layout, sums, stored, [code.at(x, turn.index, GROUP * together // pieces) for x in inputs])
+            add_quads(code, layout, sums, stored, [code.at(x, turn.index, GROUP * together // pieces) for x in inputs])
         group_scales = code.at(tile.scales, group.index, 2 * layout.columns)
         code.prefetch(group_scales, 2 * layout.columns, PREFETCH // PLANES)
         for half in range(2):

@@ -78,7 +78,7 @@ class Layout:
 
 LAYOUTS: dict[Any, Layout] = {
     Float512: Layout(16, (8, 4, 2, 1)),
-    Float256: Layout(8, (6, 4, 2, 1)),
+    Float256: Layout(8, (6, 4, 2, 1)),  # six rows fill AVX2's 16 registers, and NEON's 32 of half the size
     Int8Vnni: Layout(16, (8, 4, 2, 1), "vnni", 8, offset=128),
     Int8Avx2: Layout(8, (4, 2, 1), "avx2", 8),  # an offset would overflow its 16-bit sums
     Int8Neon: Layout(8, (4, 2, 1), "neon", 8),

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from .primitives import I8, I32, I64, call
+from .primitives import ARM, I8, I32, I64, call
 
 Value = Any
 Vector = ir.VectorType
@@ -31,9 +31,21 @@ class Code:
         return self.b.load(self.b.bitcast(self.at(pointer, offset), kind.as_pointer()), align=1)
 
     def load_some(self, pointer: Value, kind: Any, mask: Value | None) -> Value:
-        """Floats, with zeros in the lanes that `mask` leaves out, whose memory is not touched."""
+        """Floats, with zeros in the last lanes if `mask` leaves them out. Their memory is not touched."""
         if mask is None:
             return self.load(pointer, kind)
+        if not ARM:
+            return self._load_masked(pointer, kind, mask)
+        # NEON has no masked load, so LLVM branches on each lane. Most masks are full and need none of that.
+        result = cgutils.alloca_once(self.b, kind)
+        with self.b.if_else(self.b.extract_element(mask, I32(kind.count - 1))) as (full, partial):
+            with full:
+                self.b.store(self.load(pointer, kind), result)
+            with partial:
+                self.b.store(self._load_masked(pointer, kind, mask), result)
+        return self.b.load(result)
+
+    def _load_masked(self, pointer: Value, kind: Any, mask: Value) -> Value:
         cell = self.b.bitcast(pointer, kind.as_pointer())
         return call(self.b, f"llvm.masked.load.v{kind.count}f32.p0", kind, cell, I32(4), mask, kind(None))
 
