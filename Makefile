@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/.installed
 CLIENTS := .venv-clients
 SETUP := pyproject.toml xinference_tts_plugin.pth $(CONSTRAINTS)
 
-.PHONY: demo test quick gpu lint install clients constraints
+.PHONY: demo test quick gpu arm lint install clients constraints
 
 # MODEL= names a model of the catalog, MODEL_PATH= a checkpoint's folder.
 demo: $(RUNNABLE)
@@ -29,6 +29,10 @@ gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice
 gpu: $(INSTALLED)
 	$(BIN)/python -m pytest tests/backends/test_cuda.py
 	$(BIN)/xinference-tts bench "$(MODEL)" --device cuda --streams 1,8,32 --rate 10,20 --frames 63
+
+# The kernels' tests on an emulated ARM processor. The script says what it needs.
+arm: $(INSTALLED)
+	PATH="$(abspath $(BIN)):$$PATH" scripts/emulate_arm.sh -m pytest tests/backends/test_cpu_kernels.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
