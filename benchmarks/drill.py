@@ -35,6 +35,7 @@ class Drill:
         """The environment and the log of a machine that shares no files with the others."""
         home = self.folder / name
         env = {"XINFERENCE_HOME": str(home), "XINFERENCE_TTS_HOME": str(home / "tts"), "HF_HUB_OFFLINE": "1"}
+        env["XINFERENCE_TTS_CACHE_DIR"] = str(home / "weights")
         return env | {"XINFERENCE_MODEL_SRC": "huggingface"}, self.folder / f"{name}.log"
 
 

@@ -94,6 +94,7 @@ class Environment:
             "HF_HUB_CACHE": HF_HUB_CACHE,
             "OFFLINE_LOG": str(self._attempts),
             "XINFERENCE_HOME": str(scratch / "xinference"),
+            "XINFERENCE_TTS_CACHE_DIR": str(scratch / "weights"),
         }
 
     def borrow(self):

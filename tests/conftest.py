@@ -36,10 +36,12 @@ def frozen_heap():
 
 @pytest.fixture(scope="session", autouse=True)
 def tts_home(tmp_path_factory):
-    """No test sees the user's own voices, or changes them."""
+    """No test sees the user's own voices or weight cache, or changes them."""
     home = tmp_path_factory.mktemp("tts-home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XINFERENCE_TTS_HOME", str(home))
+        patch.setenv("XINFERENCE_TTS_CACHE_DIR", str(tmp_path_factory.mktemp("weight-cache")))
+        patch.delenv("XINFERENCE_TTS_CACHE_GB", raising=False)
         yield home
 
 

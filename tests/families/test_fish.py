@@ -12,7 +12,6 @@ from torch.testing import assert_close
 
 from tests.support.signals import voiced
 from xinference_tts_plugin import load
-from xinference_tts_plugin.checkpoints.tensors import PickleReader
 from xinference_tts_plugin.errors import CheckpointError, InvalidRequest
 from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 from xinference_tts_plugin.modeling.layers import FSQEncoder
@@ -294,7 +293,7 @@ def test_input_that_holds_nothing(fish):
 
 
 @pytest.mark.parametrize("zipped", [True, False])
-def test_a_training_checkpoint_loads_like_the_plain_one(checkpoint, copy, monkeypatch, zipped):
+def test_a_training_checkpoint_loads_like_the_plain_one(checkpoint, copy, zipped):
     def wrapped(prefix, tensors, **others):
         return {"epoch": 3, "state_dict": {prefix + name: tensor for name, tensor in tensors.items()} | others}
 
@@ -305,7 +304,6 @@ def test_a_training_checkpoint_loads_like_the_plain_one(checkpoint, copy, monkey
         return tensors
 
     expected, folder = parameters(opened(checkpoint("fish-1.5"))), copy("1.5")
-    monkeypatch.setattr(PickleReader, "MAPPING_BYTES", 1 << 18)
     options = {"_use_new_zipfile_serialization": zipped}
     rewrite(folder / "model.pth", lambda tensors: wrapped("model.", unfused(tensors)), **options)
     rewrite(folder / CODEC_FILE, lambda tensors: wrapped("generator.", tensors, critic=torch.ones(1)), **options)

@@ -9,6 +9,7 @@ import torch
 from loguru import logger
 
 from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
+from ..modeling import passes
 from ..modeling.family import Clip, Family, FrameFamily
 from ..utils.wire import QUANTIZATIONS
 from .registry import BACKENDS
@@ -88,8 +89,16 @@ def _gpu_fault(index: int) -> str | None:
 
 def place(family: FrameFamily, placement: Placement, max_batch: int | None) -> Runner:
     """Apply the inference passes, and hand the family to its backend."""
+    backend = BACKENDS[placement.backend]
+    if backend.packs:
+        passes.defer_fusion(family.model)
+        passes.defer_fusion(family.codec)
+    family.optimize()
+    if placement.device == "cpu" and not backend.packs:
+        passes.copy_weights(family.model)
+        passes.copy_weights(family.codec)
     try:
-        return BACKENDS[placement.backend].runner_class()(family.optimize(), placement, max_batch)
+        return backend.runner_class()(family, placement, max_batch)
     except torch.OutOfMemoryError as error:
         halve = ' With dtype "bfloat16" it needs about half as much.' if placement.dtype == "float32" else ""
         raise InvalidRequest(

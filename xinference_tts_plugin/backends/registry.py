@@ -12,6 +12,7 @@ class Backend:
     devices: tuple[str, ...]
     dtypes: tuple[str, ...]
     quantizations: tuple[str, ...]
+    packs: bool = False  # it replaces the weights by forms of its own
 
     def runs(self, device: str, dtype: str, quantization: str) -> bool:
         return device in self.devices and dtype in self.dtypes and quantization in self.quantizations
@@ -28,5 +29,5 @@ class Backend:
 BACKENDS = {
     "cuda": Backend("cuda:CudaRunner", ("cuda",), ("float32", "bfloat16"), ("exact",)),
     "torch": Backend("pytorch:TorchRunner", ("cuda", "mps", "cpu"), ("float32", "bfloat16"), ("exact",)),
-    "cpu": Backend("cpu:CpuRunner", ("cpu",), ("float32",), ("int8", "int4", "exact")),
+    "cpu": Backend("cpu:CpuRunner", ("cpu",), ("float32",), ("int8", "int4", "exact"), packs=True),
 }

@@ -19,6 +19,8 @@ from .names import WeightFile
 from .tensors import open_tensors, write_tensors
 from .weight_norm import GAIN, old_name, weight_norm
 
+MAPPED_BYTES = 1 << 16  # a tensor this large is left in its file, and so is read only if something needs its values
+
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(re.fullmatch(pattern, name) for pattern in patterns)
@@ -48,6 +50,7 @@ class StoredTensors:
         self._prefix = f"{file.wrapper}." if any(name.startswith(f"{file.wrapper}.") for name in names) else ""
         self.names = {name.removeprefix(self._prefix) for name in names if name.startswith(self._prefix)}
         self._claimed: set[str] = set()
+        self._mapped: set[int] = set()  # addresses
 
     def stored_name(self, own: str) -> str:
         """As this very file spells it."""
@@ -78,6 +81,13 @@ class StoredTensors:
                 f"{self.path}: the tensor {name} has the type {tensor.dtype}. Use an export with floats."
             )
         return tensor
+
+    def as_weight(self, view: Tensor) -> Tensor:
+        """The view or a copy. Two weights never share memory, even if a pickle stores them once."""
+        if view.nbytes < MAPPED_BYTES or view.data_ptr() in self._mapped:
+            return view.clone()
+        self._mapped.add(view.data_ptr())
+        return view
 
     def refuse_extras(self) -> None:
         if extra := sorted(name for name in self.names - self._claimed if not _matches(name, self.file.unused)):
@@ -141,8 +151,7 @@ def _fill(module: nn.Module, prefix: str, stored: StoredTensors, *, check_only: 
         tensor, *_ = [stored.read_checked(name, placeholder.shape) for name in names]
         if check_only:
             continue
-        if not _matches(names[0], stored.file.mapped):
-            tensor = tensor.clone()
+        tensor = stored.as_weight(tensor)
         if isinstance(placeholder, nn.Parameter):
             tensor = nn.Parameter(tensor)
         for own in owns:

@@ -17,7 +17,6 @@ class WeightFile:
     path: str
     names: Mapping[str, str]
     unused: tuple[str, ...] = ()  # patterns of stored names that no module of ours has
-    mapped: tuple[str, ...] = ()  # patterns of large tensors to leave in the file, as inference keeps little of them
     wrapper: str | None = None  # the prefix under which a training checkpoint holds these tensors
 
     def stored_name(self, own: str) -> str | None:

@@ -1,10 +1,11 @@
 """Files of named tensors: safetensors, whole or sharded, and PyTorch's pickles."""
 
 import pickle
+import weakref
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from loguru import logger
@@ -13,6 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ..errors import CheckpointError
+from ..utils.heap import drop_pages
 from .files import read_json, reading
 
 
@@ -27,65 +29,66 @@ def shard_index(path: Path) -> Path:
     return path.with_name(f"{path.name}.index.json")
 
 
-class SafetensorsReader:
-    """Reads `path`, or else the shards that the index beside it lists."""
+def shard_paths(path: Path) -> list[Path]:
+    """`path`, or else the shards that the index beside it lists."""
+    if path.exists() or not shard_index(path).exists():
+        return [path]
+    with reading(shard_index(path)) as index:
+        names = sorted(set(read_json(index)["weight_map"].values()))
+        if any(Path(name).name != name for name in names):
+            raise ValueError("it names a shard outside its folder")
+        return [path.with_name(name) for name in names]
 
+
+def _dropping_pages(view: Tensor) -> Tensor:
+    """The same view of a mapped file. Its pages leave this process when it is freed, though the mapping stays."""
+    if view.is_meta or not view.is_contiguous() or not view.numel():
+        return view
+    data = view.view(-1).view(torch.uint8).numpy()
+    weakref.finalize(data, drop_pages, data.ctypes.data, data.nbytes).atexit = False
+    return torch.from_numpy(data).view(view.dtype).view(view.shape)
+
+
+class SafetensorsReader:
     def __init__(self, path: Path) -> None:
-        shards = [path]
-        if not path.exists() and shard_index(path).exists():
-            with reading(shard_index(path)) as index:
-                names = sorted(set(read_json(index)["weight_map"].values()))
-                if any(Path(name).name != name for name in names):
-                    raise ValueError("it names a shard outside its folder")
-                shards = [path.with_name(name) for name in names]
-        self._shards: dict[str, Path] = {}
-        for shard in shards:
-            with reading(shard), safe_open(shard, "pt") as file:
-                self._shards |= dict.fromkeys(file.keys(), shard)
+        self._shards: dict[str, tuple[Path, Any]] = {}
+        for shard in shard_paths(path):
+            with reading(shard):
+                file = safe_open(shard, "pt")
+                self._shards |= dict.fromkeys(file.keys(), (shard, file))
 
     def names(self) -> Collection[str]:
         return self._shards.keys()
 
     def read(self, name: str) -> Tensor:
-        # Each tensor gets its own mapping, so that its pages leave this process when the tensor is freed.
-        with reading(self._shards[name]) as shard, safe_open(shard, "pt") as file:
-            return file.get_tensor(name)
+        shard, file = self._shards[name]
+        with reading(shard):
+            return _dropping_pages(file.get_tensor(name))
 
 
 class PickleReader:
     """A `torch.save`d state dict, bare or inside a training checkpoint. Nothing that it names is run."""
-
-    # Pages that were read stay in this process until their mapping is freed, and each new mapping parses the whole
-    # pickle again. So one mapping serves this many bytes, or one larger tensor.
-    MAPPING_BYTES = 32 << 20
 
     def __init__(self, path: Path) -> None:
         self.path = path
         _check_unpickler(path)
         with reading(path):
             self._mapped = zipfile.is_zipfile(path)  # the format from before PyTorch 1.6 can only be read whole
-            self._load()
-
-    def _load(self) -> None:
-        try:
-            stored = torch.load(self.path, map_location="cpu", weights_only=True, mmap=self._mapped)
-        except pickle.UnpicklingError as error:  # PyTorch's own message advises turning the check off
-            raise ValueError("it holds something other than tensors, which is never loaded") from error
-        self._tensors: dict[str, Tensor] = stored.get("state_dict", stored)
-        self._served = 0
+            try:
+                stored = torch.load(path, map_location="cpu", weights_only=True, mmap=self._mapped)
+            except pickle.UnpicklingError as error:  # PyTorch's own message advises turning the check off
+                raise ValueError("it holds something other than tensors, which is never loaded") from error
+            self._tensors: dict[str, Tensor] = stored.get("state_dict", stored)
 
     def names(self) -> Collection[str]:
         return self._tensors.keys()
 
     def read(self, name: str) -> Tensor:
         with reading(self.path):
-            size = self._tensors[name].nbytes
-            if size > self._tensors[name].untyped_storage().nbytes():  # with strides of 0, any shape fits in 4 bytes
+            tensor = self._tensors[name].detach()
+            if tensor.nbytes > tensor.untyped_storage().nbytes():  # with strides of 0, any shape fits in 4 bytes
                 raise ValueError(f"the tensor {name} is larger than its data")
-            if self._mapped and self._served and self._served + size > self.MAPPING_BYTES:
-                self._load()
-            self._served += size
-            return self._tensors[name].detach()
+            return _dropping_pages(tensor) if self._mapped else tensor
 
 
 def _check_unpickler(path: Path) -> None:

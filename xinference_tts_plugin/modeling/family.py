@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from ..checkpoints.checkpoint import Checkpoint, without_weights
-from ..utils.heap import trim_heap
+from ..checkpoints.origin import Origin
 from . import passes
 from .depth_decoder import DepthDecoder
 from .sampler import Sampler, Sampling, SamplingBatch
@@ -205,6 +205,8 @@ class FrameFamily(Family, nn.Module):
     supports_backends = True
 
     checkpoint: Checkpoint
+    origin: Origin  # from `open`
+    unmodified = False  # a caller's promise that the weights are still as stored, so that a backend may cache them
     model: FrameModel
     codec: Codec
     frame_samples: int
@@ -219,8 +221,10 @@ class FrameFamily(Family, nn.Module):
     @classmethod
     def open(cls, folder: Path, **arguments: Any) -> Self:
         """Every child but the model and the codec is a clip encoder. It is checked now, and read by `loaded`."""
+        origin = Origin.of(folder, arguments)
         with without_weights():
             family = super().open(folder, **arguments)
+        family.origin = origin
         family.checkpoint.load(family, check_only=dict(family.named_children()).keys() - {"model", "codec"})
         return family
 
@@ -237,7 +241,6 @@ class FrameFamily(Family, nn.Module):
         for apply in passes.SHARED:
             apply(self.model)
             apply(self.codec)
-            trim_heap()
         return self
 
     @property
@@ -247,10 +250,25 @@ class FrameFamily(Family, nn.Module):
     def loaded(self, encoder: M) -> M:
         """A float32 copy of a clip encoder, with its weights. Encoders are large, so they are read on first use."""
         if (ready := self._encoders.get(encoder)) is None:
-            ready = copy.deepcopy(encoder)
-            self.checkpoint.load_part(ready, next(name for name, child in self.named_children() if child is encoder))
-            self._encoders[encoder] = ready.to(self.device, torch.float32).eval().requires_grad_(False)
+            ready = self._mapped(encoder).to(self.device, torch.float32)
+            passes.copy_weights(ready)
+            self._encoders[encoder] = ready
         return ready
+
+    def loaded_once(self, encoder: M) -> M:
+        """`loaded`, for one call that runs each linear layer once. A CPU then holds only one of them at a time."""
+        if self.device.type != "cpu":
+            return self.loaded(encoder)
+        ready = self._mapped(encoder).float()
+        for layer in ready.modules():
+            if isinstance(layer, nn.Linear):
+                layer.register_forward_hook(lambda layer, *_: delattr(layer, "weight"))
+        return ready
+
+    def _mapped(self, encoder: M) -> M:
+        mapped = copy.deepcopy(encoder)
+        self.checkpoint.load_part(mapped, next(name for name, child in self.named_children() if child is encoder))
+        return mapped.eval().requires_grad_(False)
 
     def release_encoders(self) -> None:
         self._encoders.clear()

@@ -14,10 +14,9 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from ..checkpoints.checkpoint import without_weights
-from ..utils.heap import trim_heap
 from .layers import Embeddings, LayerScale, Projections, Snake
 from .streaming import Chain, Conv, ConvTranspose, Upsample
-from .transformer import Attention, Block
+from .transformer import Attention, Block, Transformer
 
 
 def swap(root: nn.Module, replacement_for: Callable[[nn.Module], nn.Module | None]) -> None:
@@ -80,16 +79,37 @@ def fold_layer_scales(root: nn.Module) -> None:
             block.self_attn_layer_scale = block.mlp_layer_scale = nn.Identity()
 
 
+class LazyFusion(nn.Module):
+    """Has the weights of the one linear layer that does the work of a `Projections`. They are joined on each access."""
+
+    def __init__(self, source: Projections) -> None:
+        super().__init__()
+        self.parts: Any = nn.ModuleList(source.values())
+        self.out_features = sum(part.out_features for part in self.parts)
+
+    @property
+    def weight(self) -> Tensor:
+        return torch.cat([part.weight for part in self.parts])
+
+    @property
+    def bias(self) -> Tensor | None:
+        return None if self.parts[0].bias is None else torch.cat([part.bias for part in self.parts])
+
+
+def defer_fusion(root: nn.Module) -> None:
+    """Keep `fuse_projections` from copying the transformers, for a backend that reads each matrix at most once."""
+    for transformer in [module for module in root.modules() if isinstance(module, Transformer)]:
+        swap(transformer, lambda module: LazyFusion(module) if isinstance(module, Projections) else None)
+
+
 def fuse_projections(root: nn.Module) -> None:
     """Turn each `Projections` into one matrix product."""
 
     def fused(module: Any) -> nn.Module | None:
         if not isinstance(module, Projections):
             return None
-        trim_heap()  # of the last one's parts, which the larger matrices cannot reuse
-        layers: list[Any] = list(module.values())
-        bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-        return linear_of(torch.cat([layer.weight for layer in layers]), bias)
+        fusion = LazyFusion(module)
+        return linear_of(fusion.weight, fusion.bias)
 
     swap(root, fused)
 
@@ -182,6 +202,12 @@ def select_outputs(layer: nn.Linear, ids: Sequence[int] | Tensor) -> nn.Linear:
 def select_entries(table: Any, ids: Sequence[int] | Tensor) -> nn.Embedding:
     """The embedding table with only these ids, in this order."""
     return nn.Embedding.from_pretrained(table.weight[torch.as_tensor(ids)])
+
+
+def copy_weights(root: nn.Module) -> None:
+    """Move the weights that are still views of the checkpoint into memory, where they are aligned and stay resident."""
+    for tensor in [*root.parameters(), *root.buffers()]:
+        tensor.data = tensor.data.clone()
 
 
 class OnHost(nn.Module):

@@ -18,7 +18,7 @@ from ..backends import Placement, resolve_placement
 from ..engine import start_engine
 from ..engine.loop import CLOSED
 from ..errors import InvalidRequest, SpeechError, SynthesisFailed, breakdown
-from ..modeling.family import Family
+from ..modeling.family import Family, FrameFamily
 from ..text.segments import TextSettings, segments, voice_names
 from ..text.segments import warm_up as warm_up_text
 from ..utils.heap import return_freed_memory
@@ -72,6 +72,8 @@ def load(
     name, family = catalog.open_family(name_or_folder, hub)
     if not family.supports_backends:
         placement = resolve_placement(device, dtype, quantization, backend, supports_backends=False)
+    if isinstance(family, FrameFamily):
+        family.unmodified = True
     return Model(name, family, placement, max_batch, max_requests)
 
 

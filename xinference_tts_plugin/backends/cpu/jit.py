@@ -7,6 +7,8 @@ from typing import Any
 
 from numba import config, njit
 
+from ...utils.disk_cache import default_folder
+
 # Not numba's whole "fastmath": a NaN must survive a kernel, or nobody would notice it.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
@@ -25,7 +27,7 @@ def entry(function: Callable[..., Any]) -> Any:
     chosen = config.CACHE_DIR
     try:
         # By default it would lie beside the source, where uninstalling would leave it.
-        config.CACHE_DIR = chosen or str(Path.home() / ".cache" / "xinference-tts-plugin")
+        config.CACHE_DIR = chosen or str(default_folder())
         return njit(**_OPTIONS, nogil=True, cache=True)(function)
     except RuntimeError:  # no folder is writable, so each start compiles afresh
         return njit(**_OPTIONS, nogil=True)(function)

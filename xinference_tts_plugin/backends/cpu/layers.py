@@ -143,7 +143,7 @@ class KernelConv(StreamingModule):
     def prepare(self, weight: Tensor, bias: Tensor, kind: type[Matrix]) -> None:
         if LAYOUTS[kind].dot:
             raise TypeError("convolutions have no integer kernel")
-        self.matrix = pack(kind, 1, [(weight.mT.flatten(1), bias)])
+        self.matrix = pack(kind, 1, ((taps.flatten(1), bias) for taps in [weight.mT]))
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         _directly(self.pool.wake(), self.matrix, window, self.dilation, skip, out)

@@ -1,7 +1,9 @@
 """Lays weights out in the order in which the tiles read them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
@@ -13,10 +15,26 @@ from .variants import LAYOUTS, PLANES, Layout, Matrix
 
 CACHE_LINE = 64
 AT_A_TIME = 1 << 18  # weights, so that the steps of quantising them stay in the cache
+_SKIPPING = ContextVar("skipping", default=False)
+
+
+@contextmanager
+def without_packing() -> Iterator[None]:
+    """Build kernel layers with empty matrices, for the weight cache to fill."""
+    token = _SKIPPING.set(True)
+    try:
+        yield
+    finally:
+        _SKIPPING.reset(token)
 
 
 def pack(kind: type[Matrix], layers: int, matrices: Iterable[tuple[Tensor, Tensor | None]]) -> Matrix:
-    """Pack `layers` pairs of weight [outputs, inputs] and bias. They are taken one at a time, to bound memory."""
+    """Pack `layers` pairs of weight [outputs, inputs] and bias. They are taken one at a time, to bound memory.
+
+    Under `without_packing` none is taken, so costly work on them belongs in a generator.
+    """
+    if _SKIPPING.get():
+        return kind._make(np.empty(0) for _ in kind._fields)
     layout = LAYOUTS[kind]
     for layer, (weight, bias) in enumerate(matrices):
         parts = weight.detach().split(-(-AT_A_TIME // (weight.shape[1] * layout.columns)) * layout.columns)

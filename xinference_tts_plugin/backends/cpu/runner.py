@@ -10,7 +10,7 @@ from torch import nn
 
 from ...modeling.attention import PrefixAttention
 from ...modeling.depth_decoder import DepthDecoder
-from ...modeling.family import Codec
+from ...modeling.family import Codec, FrameFamily
 from ...modeling.passes import swap
 from ...modeling.sampler import Sampler
 from ...modeling.streaming import Conv
@@ -25,6 +25,7 @@ from .sampler import KernelSampler
 from .thread_pool import ThreadPool, shared_pool
 from .transformer import KernelTransformer
 from .variants import Matrix, Variant, chosen_variant
+from .weight_cache import convert_cached
 
 
 def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse: type[Matrix] | None = None) -> None:
@@ -59,17 +60,22 @@ def int8_layers(codec: Codec, variant: Variant) -> list[str]:
     return [name for name in named if any(pattern and re.fullmatch(pattern, name) for pattern in patterns)]
 
 
+def _convert(family: FrameFamily, variant: Variant, scheme: str) -> None:
+    pool, codec = shared_pool(), family.codec
+    kind = variant.float32 if scheme == "exact" else variant.int8
+    use_kernels(family.model, kind, pool, variant.int4 if scheme == "int4" else None)
+    for name in int8_layers(codec, variant):
+        codec.set_submodule(name, KernelLinear(codec.get_submodule(name), kind, pool))
+    use_kernels(codec, variant.float32, pool)
+
+
 class CpuRunner(TorchRunner):
     batch_invariant = True
 
     def convert(self, placement: Placement) -> None:
-        variant, pool, codec = chosen_variant(), shared_pool(), self.family.codec
+        variant, scheme = chosen_variant(), placement.quantization
         self.name = f"numba-{variant.name}"
-        kind = variant.float32 if placement.quantization == "exact" else variant.int8
-        use_kernels(self.family.model, kind, pool, variant.int4 if placement.quantization == "int4" else None)
-        for name in int8_layers(codec, variant):
-            codec.set_submodule(name, KernelLinear(codec.get_submodule(name), kind, pool))
-        use_kernels(codec, variant.float32, pool)
+        convert_cached(self.family, f"{variant.name} {scheme}", lambda: _convert(self.family, variant, scheme))
         return_freed_memory()
 
     @contextmanager

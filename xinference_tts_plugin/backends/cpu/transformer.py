@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from ...modeling.kv_cache import KVCache
 from ...modeling.transformer import Transformer
-from ...utils.heap import trim_heap
 from .elementwise import exp, rms_norm, silu
 from .jit import entry, inner, leaf
 from .matmul import project
@@ -18,8 +17,6 @@ from .packing import pack
 from .primitives import SCRATCH, bits_of_float, float_from_bits, scratch
 from .thread_pool import ThreadPool, parallel
 from .variants import Matrix
-
-LAYERS_PER_TRIM = 8  # packed matrices are too large to reuse their sources' memory, so that is returned as they grow
 
 
 class TransformerWeights(NamedTuple):
@@ -187,11 +184,9 @@ class KernelTransformer(nn.Module):
         c, blocks = source.config, source.layers
 
         def take(branch: str, name: str) -> Iterator[tuple[Tensor, Tensor | None]]:
-            for number, block in enumerate(blocks, start=1):
+            for block in blocks:
                 layer = block.get_submodule(branch)._modules.pop(name)
                 yield layer.weight, layer.bias
-                if number % LAYERS_PER_TRIM == 0:
-                    trim_heap()
 
         def norms(*names: str) -> np.ndarray:
             return np.array([[b.get_submodule(name).weight.float().numpy() for name in names] for b in blocks], f32)

@@ -4,6 +4,7 @@ This is Winograd's minimal filtering. The taps and the inputs are each turned in
 taken between those, and the ten results are turned into the four outputs. It costs a few bits of float32's 24.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,14 @@ def reach(taps: int) -> int:
 
 def pack_points(kind: type[Matrix], weight: Tensor) -> Matrix:
     """weight [outputs, inputs, taps] as a matrix with one layer for each point."""
+    return pack(kind, POINTS, _at_points(weight))
+
+
+def _at_points(weight: Tensor) -> Iterator[tuple[Tensor, None]]:
     spans = F.pad(weight, (0, reach(weight.shape[2]) + 1 - weight.shape[2])).unfold(2, TAPS, OUTPUTS).clone()
     spans[:, :, :-1, OUTPUTS:] = 0
-    points = torch.from_numpy(_evaluation(TAPS)).float()
-    return pack(kind, POINTS, (((spans @ point).mT.flatten(1), None) for point in points))
+    for point in torch.from_numpy(_evaluation(TAPS)).float():
+        yield (spans @ point).mT.flatten(1), None
 
 
 def _transform(table: np.ndarray) -> Any:

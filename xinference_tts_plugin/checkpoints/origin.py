@@ -1,0 +1,74 @@
+"""What a family was opened from. A cache needs the files' content, and a cheap sign that it has not changed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from stat import S_ISREG
+from typing import Any, NamedTuple, Self
+
+from .names import WeightFile
+from .tensors import shard_paths
+
+CONFIG_BYTES = 32 << 20  # a file up to this size may be a config or a tokenizer
+SETTLING_SECONDS = 2.0  # the coarsest tick of a file system's clock
+
+
+class Stamp(NamedTuple):
+    device: int
+    inode: int
+    size: int
+    modified: int  # nanoseconds
+    changed: int  # the same, but no program can set it back
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    stamps = {}
+    for path in paths:
+        with suppress(OSError):  # if the model needs this file, its loader reports the error
+            if S_ISREG((s := path.stat()).st_mode):
+                stamps[path] = Stamp(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+    return stamps
+
+
+@dataclass(frozen=True)
+class Origin:
+    folder: Path
+    arguments: str  # of the family's constructor
+    stamps: Mapping[Path, Stamp]  # of the files in the folder and its subfolders, before any was read
+    seconds: float  # when those were taken
+
+    @classmethod
+    def of(cls, folder: Path, arguments: Mapping[str, Any]) -> Self:
+        seconds, paths = time.time(), sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
+        return cls(folder, repr(sorted(arguments.items())), _stamps(paths), seconds)
+
+    def narrowed(self, files: Iterable[WeightFile]) -> "Origin":
+        """Without the large files that hold none of these weights."""
+        weights = [shard for file in files for shard in shard_paths(self.folder / file.path)]
+        stamps = {path: stamp for path, stamp in self.stamps.items() if stamp.size <= CONFIG_BYTES}
+        # A file that lies deeper has had no stamp yet.
+        stamps |= _stamps(weights) | {path: self.stamps[path] for path in weights if path in self.stamps}
+        return Origin(self.folder, self.arguments, stamps, self.seconds)
+
+    def fingerprint(self) -> str | None:
+        """A value that any later write changes, if the file system can tell. Windows has no time of last change."""
+        newest = max(stamp.changed for stamp in self.stamps.values()) / 1e9
+        if os.name != "posix" or newest > self.seconds - SETTLING_SECONDS:
+            return None
+        return hashlib.sha256(repr(self.stamps).encode()).hexdigest()
+
+    def digest(self) -> bytes:
+        """Of the files' names and content. It reads them all."""
+        digest = hashlib.sha256()
+        for path in self.stamps:
+            with path.open("rb") as file:
+                digest.update(os.fsencode(path.relative_to(self.folder)) + hashlib.file_digest(file, "sha256").digest())
+        return digest.digest()
+
+    def check_unchanged(self) -> None:
+        if _stamps(self.stamps) != self.stamps:
+            raise OSError(f"a file in {self.folder} changed while the model was loading")
