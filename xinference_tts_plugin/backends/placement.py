@@ -90,9 +90,7 @@ def _gpu_fault(index: int) -> str | None:
 def place(family: FrameFamily, placement: Placement, max_batch: int | None) -> Runner:
     """Apply the inference passes, and hand the family to its backend."""
     backend = BACKENDS[placement.backend]
-    if backend.packs:
-        passes.defer_fusion(family.model)
-        passes.defer_fusion(family.codec)
+    family.lazy_weights = backend.packs
     family.optimize()
     if placement.device == "cpu" and not backend.packs:
         passes.copy_weights(family.model)

@@ -207,6 +207,7 @@ class FrameFamily(Family, nn.Module):
     checkpoint: Checkpoint
     origin: Origin  # from `open`
     unmodified = False  # a caller's promise that the weights are still as stored, so that a backend may cache them
+    lazy_weights = False  # `optimize` leaves the pass `compute_weights` to the backend
     model: FrameModel
     codec: Codec
     frame_samples: int
@@ -238,7 +239,7 @@ class FrameFamily(Family, nn.Module):
         """Apply the inference passes. A family extends this with its own."""
         self.optimized = True
         self.eval().requires_grad_(False)
-        for apply in passes.SHARED:
+        for apply in passes.LAZY if self.lazy_weights else passes.SHARED:
             apply(self.model)
             apply(self.codec)
         return self

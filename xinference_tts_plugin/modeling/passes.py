@@ -1,12 +1,15 @@
 """Inference passes. Each rewrites the modules under a root in place, to give the same results with less work.
 
-A pass frees what it replaces as it goes, so that memory never holds two copies of a model.
+A pass that would copy large weights only says how to compute them. `compute_weights` then does so one at a time, so
+that memory never holds two copies of a model. A backend that packs weights skips it, and reads each at most once.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +19,9 @@ from torch.nn.utils import parametrize
 from ..checkpoints.checkpoint import without_weights
 from .layers import Embeddings, LayerScale, Projections, Snake
 from .streaming import Chain, Conv, ConvTranspose, Upsample
-from .transformer import Attention, Block, Transformer
+from .transformer import Attention, Block
+
+L = TypeVar("L", bound=nn.Module)
 
 
 def swap(root: nn.Module, replacement_for: Callable[[nn.Module], nn.Module | None]) -> None:
@@ -32,20 +37,49 @@ def frozen(tensor: Tensor) -> nn.Parameter:
     return nn.Parameter(tensor, requires_grad=False)
 
 
-def _with_weights(layer: Any, weight: Tensor, bias: Tensor | None) -> Any:
-    layer.weight = frozen(weight)
+class _LazyWeight:
+    """Computes a layer's weight on each access. A parametrization would keep the sources alive in a reference cycle."""
+
+    compute: Callable[[], Tensor]
+
+    @property
+    def weight(self) -> Tensor:
+        return self.compute()
+
+
+@cache
+def _lazy_class(plain: type) -> type:
+    return type(f"Lazy{plain.__name__}", (_LazyWeight, plain), {"plain": plain})
+
+
+def _set_lazy_weight(layer: Any, compute: Callable[[], Tensor]) -> None:
+    layer._parameters.pop("weight", None)
+    layer.__class__, layer.compute = _lazy_class(layer.__class__), compute
+
+
+def _lazy_layer(kind: type[L], sizes: Sequence[int], weight: Callable[[], Tensor], bias: Tensor | None) -> L:
+    """`sizes` are the constructor's: inputs, outputs and perhaps taps."""
+    with without_weights():
+        layer: Any = kind(*sizes)
+    _set_lazy_weight(layer, weight)
     layer.bias = None if bias is None else frozen(bias)
     return layer
 
 
+def compute_weights(root: nn.Module, *, empty: bool = False) -> None:
+    """Store each weight that a pass left lazy. With `empty` it gets no values, for a caller who has them already."""
+    layers: list[Any] = [module for module in root.modules() if isinstance(module, _LazyWeight)]
+    for layer in layers:
+        weight = torch.empty(0) if empty else layer.weight
+        del layer.compute
+        layer.__class__ = layer.plain
+        layer.weight = frozen(weight)
+
+
 def linear_of(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    with without_weights():
-        return _with_weights(nn.Linear(weight.shape[1], weight.shape[0]), weight, bias)
-
-
-def _conv_of(weight: Tensor, bias: Tensor | None) -> Conv:
-    with without_weights():
-        return _with_weights(Conv(weight.shape[1], weight.shape[0], weight.shape[2]), weight, bias)
+    layer = _lazy_layer(nn.Linear, weight.shape[::-1], lambda: weight, bias)
+    compute_weights(layer)
+    return layer
 
 
 def _neighbours(root: nn.Module) -> Iterator[tuple[dict[str, Any], str, str]]:
@@ -66,8 +100,9 @@ def fold_layer_scales(root: nn.Module) -> None:
     """Move each `LayerScale` into the linear layer before it."""
 
     def scaled(layer: nn.Linear, by: Any) -> nn.Linear:
-        scale = by.scale.float()
-        return linear_of(scale[:, None] * layer.weight, None if layer.bias is None else scale * layer.bias)
+        scale, sizes = by.scale.float(), (layer.in_features, layer.out_features)
+        bias = None if layer.bias is None else scale * layer.bias
+        return _lazy_layer(nn.Linear, sizes, lambda: scale[:, None] * layer.weight, bias)
 
     for layers, first, second in _neighbours(root):
         if isinstance(layers[first], nn.Linear) and isinstance(layers[second], LayerScale):
@@ -79,37 +114,16 @@ def fold_layer_scales(root: nn.Module) -> None:
             block.self_attn_layer_scale = block.mlp_layer_scale = nn.Identity()
 
 
-class LazyFusion(nn.Module):
-    """Has the weights of the one linear layer that does the work of a `Projections`. They are joined on each access."""
-
-    def __init__(self, source: Projections) -> None:
-        super().__init__()
-        self.parts: Any = nn.ModuleList(source.values())
-        self.out_features = sum(part.out_features for part in self.parts)
-
-    @property
-    def weight(self) -> Tensor:
-        return torch.cat([part.weight for part in self.parts])
-
-    @property
-    def bias(self) -> Tensor | None:
-        return None if self.parts[0].bias is None else torch.cat([part.bias for part in self.parts])
-
-
-def defer_fusion(root: nn.Module) -> None:
-    """Keep `fuse_projections` from copying the transformers, for a backend that reads each matrix at most once."""
-    for transformer in [module for module in root.modules() if isinstance(module, Transformer)]:
-        swap(transformer, lambda module: LazyFusion(module) if isinstance(module, Projections) else None)
-
-
 def fuse_projections(root: nn.Module) -> None:
     """Turn each `Projections` into one matrix product."""
 
     def fused(module: Any) -> nn.Module | None:
         if not isinstance(module, Projections):
             return None
-        fusion = LazyFusion(module)
-        return linear_of(fusion.weight, fusion.bias)
+        layers: list[Any] = list(module.values())
+        bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
+        sizes = layers[0].in_features, sum(layer.out_features for layer in layers)
+        return _lazy_layer(nn.Linear, sizes, lambda: torch.cat([layer.weight for layer in layers]), bias)
 
     swap(root, fused)
 
@@ -129,14 +143,18 @@ def split_rope_halves(root: nn.Module) -> None:
 
 def lower_transposed_convs(root: nn.Module) -> None:
     """Run each transposed convolution as an ordinary one with `stride` times the channels, its polyphase form."""
+
+    def polyphase(weight: Tensor, stride: int) -> Tensor:
+        # Output `stride * t + phase` takes input `t - lag` through tap `stride * lag + phase`.
+        missing = -weight.shape[2] % stride
+        lags = (F.pad(weight, (0, missing)) if missing else weight).permute(2, 1, 0).split(stride)
+        return torch.stack(lags[::-1], dim=-1).flatten(0, 1)
+
     for upsample in [module for module in root.modules() if isinstance(module, Upsample)]:
         source, stride = upsample.conv, upsample.stride
         assert isinstance(source, ConvTranspose) and source.bias is not None
-        # Output `stride * t + phase` takes input `t - lag` through tap `stride * lag + phase`.
-        missing = -source.kernel_size[0] % stride
-        lags = (F.pad(source.weight, (0, missing)) if missing else source.weight).permute(2, 1, 0).split(stride)
-        weight = torch.stack(lags[::-1], dim=-1).flatten(0, 1)
-        upsample.conv = _conv_of(weight, source.bias.repeat(stride))
+        sizes = source.in_channels, stride * source.out_channels, math.ceil(source.kernel_size[0] / stride)
+        upsample.conv = _lazy_layer(Conv, sizes, partial(polyphase, source.weight, stride), source.bias.repeat(stride))
         upsample.conv.left, upsample.conv.right = source.left, source.right
 
 
@@ -156,19 +174,26 @@ def fold_snakes(root: nn.Module) -> None:
 
 def fuse_activations(root: nn.Module) -> None:
     """Move each activation into the layer after it, as a `Conv` that a backend runs in one kernel."""
+
+    def pointwise(layer: nn.Linear) -> Conv:
+        sizes = layer.in_features, layer.out_features, 1
+        return _lazy_layer(Conv, sizes, lambda: layer.weight[:, :, None], layer.bias)
+
     for layers, first, second in _neighbours(root):
         if isinstance(layers[first], Snake | nn.SiLU | nn.GELU | nn.LeakyReLU):
             if isinstance(layers[second], nn.Linear):
-                layers[second] = _conv_of(layers[second].weight[:, :, None], layers[second].bias)
+                layers[second] = pointwise(layers[second])
             conv = layers[second].conv if isinstance(layers[second], Upsample) else layers[second]
             if isinstance(conv, Conv):
                 conv.activation = layers.pop(first)
 
 
 class StackedEmbeddings(nn.Module):
+    weight: Tensor
+
     def __init__(self, source: Embeddings) -> None:
         super().__init__()
-        self.weight = frozen(torch.stack([table.weight for table in source]))  # type: ignore[misc]
+        _set_lazy_weight(self, lambda: torch.stack([table.weight for table in source]))  # type: ignore[misc]
         self.codebooks = nn.Buffer(torch.arange(len(source)), persistent=False)
 
     def forward(self, codes: Tensor) -> Tensor:
@@ -181,7 +206,7 @@ def stack_embeddings(root: nn.Module) -> None:
 
 
 # The passes that every family gets, in an order in which each finds what it needs.
-SHARED = (
+LAZY = (
     fold_weight_norm,
     fold_layer_scales,
     fuse_projections,
@@ -191,6 +216,7 @@ SHARED = (
     fuse_activations,
     stack_embeddings,
 )
+SHARED = (*LAZY, compute_weights)
 
 
 def select_outputs(layer: nn.Linear, ids: Sequence[int] | Tensor) -> nn.Linear:

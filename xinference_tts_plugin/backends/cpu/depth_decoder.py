@@ -9,7 +9,7 @@ from ...modeling.depth_decoder import DepthDecoder, DepthOutput
 from ...modeling.sampler import SamplingBatch
 from .jit import entry
 from .matmul import project
-from .packing import pack
+from .packing import pack_linear
 from .sampler import sample, sampling_arrays
 from .thread_pool import ThreadPool
 from .transformer import KernelTransformer, TransformerWeights, forward
@@ -62,10 +62,10 @@ class KernelDepthDecoder(nn.Module):
         self.embeddings = source.embeddings.float()
         self.ids = source.heads[0].out_features
         self.transformer = KernelTransformer(source.transformer, kind, pool, coarse)
-        self.heads = pack(kind, len(source.heads), ((head.weight, head.bias) for head in source.heads))
+        self.heads = pack_linear(kind, source.heads)
         self.projection = kind(*(part[:0] for part in self.heads))
         if isinstance(source.projection, nn.Linear):
-            self.projection = pack(kind, 1, [(source.projection.weight, source.projection.bias)])
+            self.projection = pack_linear(kind, [source.projection])
 
     def generate(
         self, x: Tensor, sampling: SamplingBatch, seen: Tensor | None = None, forced: Tensor | None = None

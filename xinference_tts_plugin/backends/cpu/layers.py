@@ -1,7 +1,5 @@
 """Kernels for linear layers and streaming convolutions."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy import float32 as f32
@@ -13,7 +11,7 @@ from . import winograd
 from .elementwise import gelu, silu, sin_squared, tanh_gelu
 from .jit import entry
 from .matmul import convolve, linear
-from .packing import pack
+from .packing import pack, pack_linear
 from .thread_pool import ThreadPool, parallel
 from .variants import LAYOUTS, Matrix
 
@@ -28,10 +26,10 @@ def _rows(x: Tensor, width: int) -> np.ndarray:
 
 
 class KernelLinear(nn.Module):
-    def __init__(self, source: Any, kind: type[Matrix], pool: ThreadPool) -> None:
+    def __init__(self, source: nn.Linear, kind: type[Matrix], pool: ThreadPool) -> None:
         super().__init__()
-        self.outputs, self.inputs = source.weight.shape
-        self.matrix, self.pool = pack(kind, 1, [(source.weight, source.bias)]), pool
+        self.outputs, self.inputs = source.out_features, source.in_features
+        self.matrix, self.pool = pack_linear(kind, [source]), pool
 
     def forward(self, x: Tensor) -> Tensor:
         out = linear(self.pool.wake(), self.matrix, _rows(x, self.inputs), self.outputs)
@@ -138,12 +136,12 @@ class KernelConv(StreamingModule):
         self.reach = self.left + self.right  # of the kernel as it is packed
         self.kind, self.coefficients = _fused(source.activation, self.inputs)
         bias = torch.zeros(self.outputs) if source.bias is None else source.bias
-        self.prepare(source.weight.float(), bias.float(), kind)
+        self.prepare(source, bias.float(), kind)
 
-    def prepare(self, weight: Tensor, bias: Tensor, kind: type[Matrix]) -> None:
+    def prepare(self, source: Conv, bias: Tensor, kind: type[Matrix]) -> None:
         if LAYOUTS[kind].dot:
             raise TypeError("convolutions have no integer kernel")
-        self.matrix = pack(kind, 1, ((taps.flatten(1), bias) for taps in [weight.mT]))
+        self.matrix = pack(kind, 1, ((conv.weight.mT.flatten(1), bias) for conv in [source]))
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         _directly(self.pool.wake(), self.matrix, window, self.dilation, skip, out)
@@ -170,10 +168,10 @@ class KernelConv(StreamingModule):
 
 
 class WinogradConv(KernelConv):
-    def prepare(self, weight: Tensor, bias: Tensor, kind: type[Matrix]) -> None:
-        self.matrix, self.bias = winograd.pack_points(kind, weight), bias.numpy()
+    def prepare(self, source: Conv, bias: Tensor, kind: type[Matrix]) -> None:
+        self.matrix, self.bias = winograd.pack_points(kind, source), bias.numpy()
         self.step = winograd.OUTPUTS * self.dilation
-        self.reach = winograd.reach(weight.shape[2]) * self.dilation
+        self.reach = winograd.reach(source.kernel_size[0]) * self.dilation
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         if len(out):
@@ -181,8 +179,8 @@ class WinogradConv(KernelConv):
 
 
 class DepthwiseConv(KernelConv):
-    def prepare(self, weight: Tensor, bias: Tensor, kind: type[Matrix]) -> None:
-        self.taps, self.bias = weight[:, 0].T.contiguous().numpy(), bias.numpy()
+    def prepare(self, source: Conv, bias: Tensor, kind: type[Matrix]) -> None:
+        self.taps, self.bias = source.weight.float()[:, 0].T.contiguous().numpy(), bias.numpy()
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         _by_channel(self.pool.wake(), self.taps, self.bias, window, self.dilation, out)
@@ -190,7 +188,7 @@ class DepthwiseConv(KernelConv):
 
 
 def kernel_conv(source: Conv, kind: type[Matrix], pool: ThreadPool) -> KernelConv | None:
-    outputs, inputs, taps = source.weight.shape
+    outputs, inputs, (taps,) = source.out_channels, source.in_channels, source.kernel_size
     if source.groups == 1:
         return (WinogradConv if winograd.suits(outputs, inputs, taps) else KernelConv)(source, kind, pool)
-    return DepthwiseConv(source, kind, pool) if (source.groups, inputs) == (outputs, 1) else None
+    return DepthwiseConv(source, kind, pool) if source.groups == inputs == outputs else None

@@ -1,39 +1,39 @@
 """Lays weights out in the order in which the tiles read them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from .quantizing import quantize_weights
 from .variants import LAYOUTS, PLANES, Layout, Matrix
 
 CACHE_LINE = 64
 AT_A_TIME = 1 << 18  # weights, so that the steps of quantising them stay in the cache
-_SKIPPING = ContextVar("skipping", default=False)
+SKIPPING = ContextVar("skipping", default=False)
 
 
 @contextmanager
 def without_packing() -> Iterator[None]:
     """Build kernel layers with empty matrices, for the weight cache to fill."""
-    token = _SKIPPING.set(True)
+    token = SKIPPING.set(True)
     try:
         yield
     finally:
-        _SKIPPING.reset(token)
+        SKIPPING.reset(token)
 
 
 def pack(kind: type[Matrix], layers: int, matrices: Iterable[tuple[Tensor, Tensor | None]]) -> Matrix:
     """Pack `layers` pairs of weight [outputs, inputs] and bias. They are taken one at a time, to bound memory.
 
-    Under `without_packing` none is taken, so costly work on them belongs in a generator.
+    Under `without_packing` none is taken. Reading a lazy weight computes it, so read it in a generator.
     """
-    if _SKIPPING.get():
+    if SKIPPING.get():
         return kind._make(np.empty(0) for _ in kind._fields)
     layout = LAYOUTS[kind]
     for layer, (weight, bias) in enumerate(matrices):
@@ -50,6 +50,10 @@ def pack(kind: type[Matrix], layers: int, matrices: Iterable[tuple[Tensor, Tenso
         if bias is not None:
             packed.bias[layer].reshape(-1)[: len(bias)] = bias.detach().float().numpy()
     return packed
+
+
+def pack_linear(kind: type[Matrix], layers: Sequence[nn.Linear]) -> Matrix:
+    return pack(kind, len(layers), ((layer.weight, layer.bias) for layer in layers))
 
 
 def _tiles(weight: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from torch import nn
 from ...modeling.attention import PrefixAttention
 from ...modeling.depth_decoder import DepthDecoder
 from ...modeling.family import Codec, FrameFamily
-from ...modeling.passes import swap
+from ...modeling.passes import compute_weights, swap
 from ...modeling.sampler import Sampler
 from ...modeling.streaming import Conv
 from ...modeling.transformer import Transformer
@@ -21,6 +21,7 @@ from ..runner import Placement
 from .attention import KernelAttention
 from .depth_decoder import KernelDepthDecoder
 from .layers import KernelGelu, KernelLinear, kernel_conv
+from .packing import SKIPPING
 from .sampler import KernelSampler
 from .thread_pool import ThreadPool, shared_pool
 from .transformer import KernelTransformer
@@ -50,6 +51,7 @@ def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse:
         return None
 
     swap(module, replacement_for)
+    compute_weights(module, empty=SKIPPING.get())
     module.float()
 
 

@@ -5,7 +5,7 @@ Only numbers are stored. The modules are built anew at each load, and their arra
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +43,14 @@ def convert_cached(family: FrameFamily, scheme: str, convert: Callable[[], None]
         if cache and key:
             try:
                 family.origin.narrowed(family.checkpoint.files).check_unchanged()
-                stored = cache.put(key, arrays_of(family))
+                stored = cache.put(key, _arrays_of(family))
             except OSError as error:
                 _warn(cache, error)
-    _use(family, stored)
+    if stored:
+        _replace_arrays(family, lambda name, _: stored[name])
+    else:
+        copy_weights(family.model)
+        copy_weights(family.codec)
 
 
 def _warn(cache: DiskCache, error: OSError) -> None:
@@ -78,18 +82,10 @@ def _content_digest(cache: DiskCache, origin: Origin) -> bytes:
     return digest
 
 
-def arrays_of(family: FrameFamily) -> dict[str, np.ndarray]:
+def _arrays_of(family: FrameFamily) -> dict[str, np.ndarray]:
     arrays: dict[str, np.ndarray] = {}
     _replace_arrays(family, lambda name, array: arrays.setdefault(name, array))
     return arrays
-
-
-def _use(family: FrameFamily, stored: Mapping[str, np.ndarray] | None) -> None:
-    if stored:
-        _replace_arrays(family, lambda name, _: stored[name])
-    else:
-        copy_weights(family.model)
-        copy_weights(family.codec)
 
 
 def _replace_arrays(family: FrameFamily, replacement_for: Callable[[str, np.ndarray], np.ndarray]) -> None:
@@ -100,8 +96,8 @@ def _replace_arrays(family: FrameFamily, replacement_for: Callable[[str, np.ndar
             return replacement_for(name, value)
         if isinstance(value, Tensor):
             value.data = torch.from_numpy(replacement_for(name, value.numpy()))
-        elif isinstance(value, tuple) and hasattr(value, "_fields"):
-            return value._make(replaced(f"{name}.{field}", getattr(value, field)) for field in value._fields)  # type: ignore[attr-defined]
+        elif hasattr(value, "_asdict"):
+            return value._make(replaced(f"{name}.{field}", part) for field, part in value._asdict().items())
         return value
 
     for prefix, module in [*family.model.named_modules(prefix="model"), *family.codec.named_modules(prefix="codec")]:

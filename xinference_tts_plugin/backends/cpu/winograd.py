@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import float32 as f32
-from torch import Tensor
+from torch import Tensor, nn
 
 from .jit import entry
 from .matmul import multiply_rows
@@ -46,12 +46,13 @@ def reach(taps: int) -> int:
     return taps - 1 + (TAPS - taps) % OUTPUTS
 
 
-def pack_points(kind: type[Matrix], weight: Tensor) -> Matrix:
-    """weight [outputs, inputs, taps] as a matrix with one layer for each point."""
-    return pack(kind, POINTS, _at_points(weight))
+def pack_points(kind: type[Matrix], conv: nn.Conv1d) -> Matrix:
+    """Its weight as a matrix with one layer for each point."""
+    return pack(kind, POINTS, _at_points(conv))
 
 
-def _at_points(weight: Tensor) -> Iterator[tuple[Tensor, None]]:
+def _at_points(conv: nn.Conv1d) -> Iterator[tuple[Tensor, None]]:
+    weight = conv.weight.float()
     spans = F.pad(weight, (0, reach(weight.shape[2]) + 1 - weight.shape[2])).unfold(2, TAPS, OUTPUTS).clone()
     spans[:, :, :-1, OUTPUTS:] = 0
     for point in torch.from_numpy(_evaluation(TAPS)).float():
