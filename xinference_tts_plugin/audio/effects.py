@@ -26,6 +26,19 @@ def audio_frame(samples: np.ndarray, sample_rate: int, position: int) -> av.Audi
     return frame
 
 
+def filter_graph(sample_rate: int, filters: list[tuple[str, str]]) -> av.filter.Graph:
+    """A chain of FFmpeg's filters, each a name and its arguments, that takes `audio_frame`s."""
+    graph = av.filter.Graph()
+    if hasattr(graph, "threads"):  # see ONE_THREAD
+        graph.threads = 1
+    graph.link_nodes(
+        graph.add_abuffer(sample_rate=sample_rate, format="flt", layout="mono", time_base=Fraction(1, sample_rate)),
+        *(graph.add(name, arguments) for name, arguments in filters),
+        graph.add("abuffersink"),
+    ).configure()
+    return graph
+
+
 class Resampler:
     def __init__(self, rate_in: int, rate_out: int) -> None:
         self._stream = soxr.ResampleStream(rate_in, rate_out, 1, dtype="float32") if rate_in != rate_out else None
@@ -52,14 +65,7 @@ class Tempo:
         self._received = self._pushed = self._sent = 0
         # One atempo covers 0.5 to 2: it refuses less, and drops samples above.
         stages = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
-        self._graph = graph = av.filter.Graph()
-        if hasattr(graph, "threads"):  # see ONE_THREAD
-            graph.threads = 1
-        graph.link_nodes(
-            graph.add_abuffer(sample_rate=sample_rate, format="flt", layout="mono", time_base=Fraction(1, sample_rate)),
-            *(graph.add("atempo", repr(float(stage))) for stage in stages),
-            graph.add("abuffersink"),
-        ).configure()
+        self._graph = filter_graph(sample_rate, [("atempo", repr(float(stage))) for stage in stages])
 
     def write(self, samples: np.ndarray) -> np.ndarray:
         self._received += len(samples)

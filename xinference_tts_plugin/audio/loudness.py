@@ -1,12 +1,10 @@
 """Brings speech to a loudness in LUFS, measured as ITU-R BS.1770 does, while it arrives."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
-from scipy.signal import bilinear, sosfilt
 
-from .effects import NOTHING
+from .effects import NOTHING, audio_frame, filter_graph
 
 HOP = 0.1  # seconds
 HOPS_PER_BLOCK = 4  # the standard's blocks of 400 ms overlap by three quarters
@@ -16,24 +14,30 @@ MAX_GAIN = 40.0  # dB
 KNEE = 0.8  # peaks above this are rounded off, where they would otherwise clip
 
 
-@lru_cache
-def _k_weighting(sample_rate: int) -> np.ndarray:
-    """The standard's shelf and high-pass, from their analogue prototypes, since it lists them for 48 kHz only."""
+def _k_weighting(sample_rate: int) -> list[tuple[str, str]]:
+    """The standard's shelf and high-pass, from their analogue prototypes, since it lists them for 48 kHz only.
 
-    def biquad(numerator: list[float], frequency: float, q: float) -> tuple[np.ndarray, np.ndarray]:
-        return bilinear(numerator, [1, 1 / q, 1], fs=0.5 / math.tan(math.pi * frequency / sample_rate))
+    They run in FFmpeg, because importing SciPy's filters would add half a second to every start.
+    """
+
+    def bilinear(s2: float, s1: float, s0: float, frequency: float) -> np.ndarray:
+        k = math.tan(math.pi * frequency / sample_rate)
+        return np.array([[1, k, k * k], [-2, 0, 2 * k * k], [1, -k, k * k]]) @ [s2, s1, s0]
+
+    def biquad(b: np.ndarray, a: np.ndarray) -> tuple[str, str]:
+        return "biquad", "b0={}:b1={}:b2={}:a0={}:a1={}:a2={}:precision=f64".format(*b / a[0], *a / a[0])
 
     q = 0.70718
     gain = 10 ** (3.99984 / 20)
-    shelf = biquad([gain, math.sqrt(gain) / q, 1], 1681.974, q)
-    _, denominator = biquad([1, 0, 0], 38.1355, 0.50033)
-    return np.array([np.concatenate(shelf), [1, -2, 1, *denominator]])
+    shelf = biquad(bilinear(gain, math.sqrt(gain) / q, 1, 1681.974), bilinear(1, 1 / q, 1, 1681.974))
+    denominator = bilinear(1, 1 / 0.50033, 1, 38.1355)
+    return [shelf, biquad(denominator[0] * np.array([1, -2, 1]), denominator)]
 
 
 class LoudnessMeter:
     def __init__(self, sample_rate: int) -> None:
-        self._sections = _k_weighting(sample_rate)
-        self._state = np.zeros((2, 2))
+        self._filters = filter_graph(sample_rate, _k_weighting(sample_rate))
+        self._sample_rate, self._written = sample_rate, 0
         self._hop = round(HOP * sample_rate)
         self._powers: list[float] = []
         self._rest = np.zeros(0)
@@ -44,7 +48,9 @@ class LoudnessMeter:
 
     def write(self, samples: np.ndarray) -> None:
         if len(samples):
-            weighted, self._state = sosfilt(self._sections, samples, zi=self._state)
+            self._filters.push(audio_frame(samples, self._sample_rate, self._written))
+            self._written += len(samples)
+            weighted = self._filters.pull().to_ndarray()[0]  # type: ignore[union-attr]
             squares = np.concatenate([self._rest, weighted**2])
             whole, self._rest = np.split(squares, [len(squares) - len(squares) % self._hop])
             self._powers += whole.reshape(-1, self._hop).mean(axis=1).tolist()
