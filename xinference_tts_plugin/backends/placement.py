@@ -11,6 +11,7 @@ from loguru import logger
 from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
 from ..modeling import passes
 from ..modeling.family import Clip, Family, FrameFamily
+from ..utils.heap import trim_heap
 from ..utils.wire import QUANTIZATIONS
 from .registry import BACKENDS
 from .runner import Placement, Runner
@@ -106,4 +107,6 @@ def place(family: FrameFamily, placement: Placement, max_batch: int | None) -> R
 
 def encode_clip(family: Family, clip: Clip) -> Any:
     """The clip as a prepared voice. One thread encodes all clips, to limit peak memory and malloc arenas."""
-    return _ENCODER.submit(torch.inference_mode()(family.prepare_voice), clip).result()
+    voice = _ENCODER.submit(torch.inference_mode()(family.prepare_voice), clip).result()
+    trim_heap()  # of the encoders' activations, which that thread's arena would keep
+    return voice

@@ -93,7 +93,12 @@ def _neighbours(root: nn.Module) -> Iterator[tuple[dict[str, Any], str, str]]:
 
 def fold_weight_norm(root: nn.Module) -> None:
     for layer in [module for module in root.modules() if parametrize.is_parametrized(module)]:
-        parametrize.remove_parametrizations(layer.float(), "weight")
+        # PyTorch's own way to remove a parametrization would compute the weight now.
+        compute = layer.float().get_submodule("parametrizations.weight").__call__
+        delattr(layer.__class__, "weight")  # a property of this layer's own class, which refers back to the layer
+        layer.__class__ = parametrize.type_before_parametrizations(layer)
+        del layer.parametrizations
+        _set_lazy_weight(layer, compute)
 
 
 def fold_layer_scales(root: nn.Module) -> None:
@@ -144,9 +149,9 @@ def split_rope_halves(root: nn.Module) -> None:
 def lower_transposed_convs(root: nn.Module) -> None:
     """Run each transposed convolution as an ordinary one with `stride` times the channels, its polyphase form."""
 
-    def polyphase(weight: Tensor, stride: int) -> Tensor:
+    def polyphase(source: ConvTranspose, stride: int) -> Tensor:
         # Output `stride * t + phase` takes input `t - lag` through tap `stride * lag + phase`.
-        missing = -weight.shape[2] % stride
+        weight, missing = source.weight, -source.kernel_size[0] % stride
         lags = (F.pad(weight, (0, missing)) if missing else weight).permute(2, 1, 0).split(stride)
         return torch.stack(lags[::-1], dim=-1).flatten(0, 1)
 
@@ -154,7 +159,7 @@ def lower_transposed_convs(root: nn.Module) -> None:
         source, stride = upsample.conv, upsample.stride
         assert isinstance(source, ConvTranspose) and source.bias is not None
         sizes = source.in_channels, stride * source.out_channels, math.ceil(source.kernel_size[0] / stride)
-        upsample.conv = _lazy_layer(Conv, sizes, partial(polyphase, source.weight, stride), source.bias.repeat(stride))
+        upsample.conv = _lazy_layer(Conv, sizes, partial(polyphase, source, stride), source.bias.repeat(stride))
         upsample.conv.left, upsample.conv.right = source.left, source.right
 
 
