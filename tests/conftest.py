@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import cache
 
 import pytest
+from loguru import logger
 
 import xinference_tts_plugin
 from tests.support.signals import voiced, wav_bytes
@@ -43,6 +44,14 @@ def tts_home(tmp_path_factory):
         patch.setenv("XINFERENCE_TTS_CACHE_DIR", str(tmp_path_factory.mktemp("weight-cache")))
         patch.delenv("XINFERENCE_TTS_CACHE_GB", raising=False)
         yield home
+
+
+@pytest.fixture
+def warnings():
+    lines = []
+    sink = logger.add(lines.append, level="WARNING")
+    yield lines
+    logger.remove(sink)
 
 
 @pytest.fixture(scope="session")

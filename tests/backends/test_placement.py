@@ -3,19 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from loguru import logger
 
 from tests.support.signals import snr_db
 from xinference_tts_plugin import InvalidRequest, load
 from xinference_tts_plugin.backends import Placement, resolve_placement
-
-
-@pytest.fixture
-def warnings():
-    lines = []
-    sink = logger.add(lines.append, level="WARNING")
-    yield lines
-    logger.remove(sink)
 
 
 @pytest.fixture

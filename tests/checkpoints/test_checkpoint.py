@@ -39,6 +39,19 @@ def test_tensors_come_as_stored_and_can_be_trained(path):
     assert layer.weight.requires_grad
 
 
+def test_training_a_mapped_weight_changes_neither_its_file_nor_a_weight_stored_with_it(path):
+    weight = torch.ones(300, 300)
+    save = torch.save if path.suffix == ".pt" else save_file
+    save({"fc.0.weight": weight, "fc.1.weight": weight if path.suffix == ".pt" else weight.clone()}, path)
+    stored = path.read_bytes()
+    first, second = load(path, lambda: nn.Sequential(*(nn.Linear(300, 300, bias=False) for _ in range(2))), "fc")
+    first.weight.data += 1
+    assert_close(second.weight, weight)
+    del second
+    assert_close(first.weight, weight + 1)
+    assert path.read_bytes() == stored
+
+
 @pytest.mark.parametrize("check_only", [(), ("layer",)])
 def test_missing_and_misshapen_tensors_are_named(path, check_only):
     assert load(path, check_only=check_only).weight.is_meta == bool(check_only)

@@ -265,10 +265,17 @@ def test_a_voice_is_heard_from_a_fixed_length_of_its_clip(family):
     assert heard(short) == heard(np.concatenate([np.tile(short, 4), other])) != heard(other)
 
 
-def test_only_a_transcript_needs_semantic_codes(checkpoint):
+def test_an_encoder_for_one_call_gives_the_same_and_keeps_no_matrix(family):
+    samples, once = torch.from_numpy(voiced(1, 16000)), family.loaded_once(family.wav2vec2)
+    assert torch.equal(once(samples), family.loaded(family.wav2vec2)(samples))
+    assert not [weight for weight in once.parameters() if weight.ndim == 2]
+
+
+def test_only_a_transcript_needs_semantic_codes(checkpoint, monkeypatch):
     family, samples = opened(checkpoint(KIND)), voiced(1, 44100)
-    assert family.prepare_voice(Clip(samples, 44100)).semantic_codes is None
-    assert family.wav2vec2 not in family._encoders
+    with monkeypatch.context() as patch:
+        patch.setattr(family, "loaded_once", lambda _: pytest.fail("a large encoder was read"))
+        assert family.prepare_voice(Clip(samples, 44100)).semantic_codes is None
     assert len(family.prepare_voice(Clip(samples, 44100, "Hm.")).semantic_codes) == (16000 - 80) // 320
     assert len(family.prepare_voice(Clip(samples[:400], 16000, "Hm.")).semantic_codes) == 1
     with pytest.raises(InvalidRequest, match="too short"):

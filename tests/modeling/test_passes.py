@@ -1,5 +1,8 @@
 """Each inference pass removes the layers that it is for, and leaves the plain model's results alone."""
 
+import gc
+import weakref
+
 import pytest
 import torch
 from torch import nn
@@ -24,6 +27,7 @@ LEFT_TO_DO = {
         isinstance(layer, Chain) and any(isinstance(part, Snake | nn.GELU) for part in layer)
     ),
     passes.stack_embeddings: lambda layer: isinstance(layer, Embeddings),
+    passes.compute_weights: lambda layer: hasattr(layer, "compute"),
 }
 
 
@@ -50,6 +54,19 @@ def test_each_shared_pass_does_its_work_and_changes_no_result():
         apply(model)
         assert not any(map(LEFT_TO_DO[apply], model.modules())), apply.__name__
         assert snr_db(expected, model(codes)) > 100, apply.__name__
+
+
+def test_the_sources_of_a_lazy_weight_are_freed_with_it_and_need_no_collection():
+    model = seeded(EveryLayer())
+    for apply in passes.LAZY:
+        apply(model)
+    layers = [weakref.ref(layer) for layer in model.modules()]
+    gc.disable()
+    try:
+        del model
+        assert not [layer() for layer in layers if layer() is not None]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("bias", [False, True])

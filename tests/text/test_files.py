@@ -2,7 +2,6 @@ import random
 import unicodedata
 
 import pytest
-from loguru import logger
 
 from xinference_tts_plugin.errors import InvalidRequest
 from xinference_tts_plugin.text.files import MAX_TEXT_BYTES, decode_text, read_text
@@ -32,14 +31,6 @@ OTHERS = [
     ("L’été dernier, où était Zoë ?", ["mac-roman"]),
 ]
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
-
-
-@pytest.fixture
-def warnings():
-    logged = []
-    sink = logger.add(logged.append, level="WARNING")
-    yield logged
-    logger.remove(sink)
 
 
 @pytest.mark.parametrize("text", WESTERN + CHINESE)

@@ -50,7 +50,7 @@ class LoudnessMeter:
         if len(samples):
             self._filters.push(audio_frame(samples, self._sample_rate, self._written))
             self._written += len(samples)
-            weighted = self._filters.pull().to_ndarray()[0]  # type: ignore[union-attr]
+            weighted = self._filters.pull().to_ndarray()[0]
             squares = np.concatenate([self._rest, weighted**2])
             whole, self._rest = np.split(squares, [len(squares) - len(squares) % self._hop])
             self._powers += whole.reshape(-1, self._hop).mean(axis=1).tolist()

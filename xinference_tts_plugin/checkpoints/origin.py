@@ -46,10 +46,10 @@ class Origin:
         seconds, paths = time.time(), sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
         return cls(folder, repr(sorted(arguments.items())), _stamps(paths), seconds)
 
-    def narrowed(self, files: Iterable[WeightFile]) -> "Origin":
-        """Without the large files that hold none of these weights."""
+    def narrowed(self, files: Iterable[WeightFile], cache: Path) -> "Origin":
+        """Without the large files that hold none of these weights, and without the cache's own."""
         weights = [shard for file in files for shard in shard_paths(self.folder / file.path)]
-        stamps = {path: stamp for path, stamp in self.stamps.items() if stamp.size <= CONFIG_BYTES}
+        stamps = {path: s for path, s in self.stamps.items() if s.size <= CONFIG_BYTES and path.parent != cache}
         # A file that lies deeper has had no stamp yet.
         stamps |= _stamps(weights) | {path: self.stamps[path] for path in weights if path in self.stamps}
         return Origin(self.folder, self.arguments, stamps, self.seconds)

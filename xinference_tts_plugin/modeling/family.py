@@ -221,7 +221,10 @@ class FrameFamily(Family, nn.Module):
 
     @classmethod
     def open(cls, folder: Path, **arguments: Any) -> Self:
-        """Every child but the model and the codec is a clip encoder. It is checked now, and read by `loaded`."""
+        """Every child but the model and the codec is a clip encoder. It is checked now, and read by `loaded`.
+
+        Large weights are copy-on-write views of their files until a backend takes them.
+        """
         origin = Origin.of(folder, arguments)
         with without_weights():
             family = super().open(folder, **arguments)

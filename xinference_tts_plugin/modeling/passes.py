@@ -57,12 +57,17 @@ def _set_lazy_weight(layer: Any, compute: Callable[[], Tensor]) -> None:
     layer.__class__, layer.compute = _lazy_class(layer.__class__), compute
 
 
-def _lazy_layer(kind: type[L], sizes: Sequence[int], weight: Callable[[], Tensor], bias: Tensor | None) -> L:
+def _bare_layer(kind: type[L], sizes: Sequence[int], bias: Tensor | None) -> L:
     """`sizes` are the constructor's: inputs, outputs and perhaps taps."""
     with without_weights():
         layer: Any = kind(*sizes)
-    _set_lazy_weight(layer, weight)
     layer.bias = None if bias is None else frozen(bias)
+    return layer
+
+
+def _lazy_layer(kind: type[L], sizes: Sequence[int], weight: Callable[[], Tensor], bias: Tensor | None) -> L:
+    layer = _bare_layer(kind, sizes, bias)
+    _set_lazy_weight(layer, weight)
     return layer
 
 
@@ -77,8 +82,8 @@ def compute_weights(root: nn.Module, *, empty: bool = False) -> None:
 
 
 def linear_of(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    layer = _lazy_layer(nn.Linear, weight.shape[::-1], lambda: weight, bias)
-    compute_weights(layer)
+    layer = _bare_layer(nn.Linear, weight.shape[::-1], bias)
+    layer.weight = frozen(weight)
     return layer
 
 

@@ -12,7 +12,7 @@ from filelock import FileLock
 from loguru import logger
 
 from ..errors import InvalidRequest
-from .array_file import DamagedFile, file_size, map_arrays, write_arrays
+from .array_file import VERSION, DamagedFile, file_size, map_arrays, write_arrays
 from .files import PARTIAL, replacing
 
 DEFAULT_GIGABYTES = 10
@@ -35,8 +35,12 @@ def configured_cache() -> "DiskCache | None":
         raise InvalidRequest(f"XINFERENCE_TTS_CACHE_GB is {setting!r}, but must be a number, or 0 for no cache.")
     if not gigabytes:
         return None
-    folder = os.environ.get("XINFERENCE_TTS_CACHE_DIR") or default_folder() / "weights"
-    return DiskCache(Path(folder).expanduser(), gigabytes * 1e9)
+    try:
+        folder = Path(os.environ.get("XINFERENCE_TTS_CACHE_DIR") or default_folder() / "weights").expanduser()
+    except RuntimeError:
+        logger.warning("This user has no home folder, so weights are not cached. Set XINFERENCE_TTS_CACHE_DIR.")
+        return None
+    return DiskCache(folder.absolute(), gigabytes * 1e9)
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,7 @@ class DiskCache:
     def put(self, key: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Gives the arrays as views of their file. If another process has stored them meanwhile, both share that."""
         path, size = self._path(key), file_size(arrays)
-        if size > self.limit:
-            raise OSError(f"they need {size / 1e9:.3g} GB, and XINFERENCE_TTS_CACHE_GB is {self.limit / 1e9:g}")
+        self.check_fits(size)
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._lock(LOCK_SECONDS):
             with suppress(FileNotFoundError, DamagedFile):
@@ -75,8 +78,12 @@ class DiskCache:
                 write_arrays(file, arrays)
             return map_arrays(path)
 
+    def check_fits(self, size: int) -> None:
+        if size > self.limit:
+            raise OSError(f"XINFERENCE_TTS_CACHE_GB is {self.limit / 1e9:g}, but {size / 1e9:.3g} or more are needed")
+
     def _path(self, key: str) -> Path:
-        return self.folder / f"{key}{SUFFIX}"
+        return self.folder / f"{key}.v{VERSION}{SUFFIX}"
 
     def _lock(self, timeout: float) -> FileLock:
         return FileLock(self.folder / ".lock", timeout)

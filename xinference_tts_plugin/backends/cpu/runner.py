@@ -4,13 +4,14 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 from torch import nn
 
 from ...modeling.attention import PrefixAttention
 from ...modeling.depth_decoder import DepthDecoder
-from ...modeling.family import Codec, FrameFamily
+from ...modeling.family import Codec
 from ...modeling.passes import compute_weights, swap
 from ...modeling.sampler import Sampler
 from ...modeling.streaming import Conv
@@ -26,7 +27,7 @@ from .sampler import KernelSampler
 from .thread_pool import ThreadPool, shared_pool
 from .transformer import KernelTransformer
 from .variants import Matrix, Variant, chosen_variant
-from .weight_cache import convert_cached
+from .weight_cache import WeightCache
 
 
 def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse: type[Matrix] | None = None) -> None:
@@ -62,22 +63,24 @@ def int8_layers(codec: Codec, variant: Variant) -> list[str]:
     return [name for name in named if any(pattern and re.fullmatch(pattern, name) for pattern in patterns)]
 
 
-def _convert(family: FrameFamily, variant: Variant, scheme: str) -> None:
-    pool, codec = shared_pool(), family.codec
-    kind = variant.float32 if scheme == "exact" else variant.int8
-    use_kernels(family.model, kind, pool, variant.int4 if scheme == "int4" else None)
-    for name in int8_layers(codec, variant):
-        codec.set_submodule(name, KernelLinear(codec.get_submodule(name), kind, pool))
-    use_kernels(codec, variant.float32, pool)
-
-
 class CpuRunner(TorchRunner):
     batch_invariant = True
 
     def convert(self, placement: Placement) -> None:
-        variant, scheme = chosen_variant(), placement.quantization
+        variant, pool, model, codec = chosen_variant(), shared_pool(), self.family.model, self.family.codec
         self.name = f"numba-{variant.name}"
-        convert_cached(self.family, f"{variant.name} {scheme}", lambda: _convert(self.family, variant, scheme))
+        kind = variant.float32 if placement.quantization == "exact" else variant.int8
+        coarse = variant.int4 if placement.quantization == "int4" else None
+
+        def convert_codec() -> None:
+            for name in int8_layers(codec, variant):
+                codec.set_submodule(name, KernelLinear(cast(nn.Linear, codec.get_submodule(name)), kind, pool))
+            use_kernels(codec, variant.float32, pool)
+
+        # One part at a time, so that a first load never holds both in private memory.
+        cache = WeightCache(self.family, f"{variant.name} {placement.quantization}")
+        cache.convert("model", model, lambda: use_kernels(model, kind, pool, coarse))
+        cache.convert("codec", codec, convert_codec)
         return_freed_memory()
 
     @contextmanager
