@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 import torch
+from loguru import logger
 
 import xinference_tts_plugin
 from tests.support.signals import voiced, wav_bytes
@@ -41,11 +42,21 @@ def frozen_heap():
 
 @pytest.fixture(scope="session", autouse=True)
 def tts_home(tmp_path_factory):
-    """No test sees the user's own voices, or changes them."""
+    """No test sees the user's own voices or weight cache, or changes them."""
     home = tmp_path_factory.mktemp("tts-home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XINFERENCE_TTS_HOME", str(home))
+        patch.setenv("XINFERENCE_TTS_CACHE_DIR", str(tmp_path_factory.mktemp("weight-cache")))
+        patch.delenv("XINFERENCE_TTS_CACHE_GB", raising=False)
         yield home
+
+
+@pytest.fixture
+def warnings():
+    lines = []
+    sink = logger.add(lines.append, level="WARNING")
+    yield lines
+    logger.remove(sink)
 
 
 @pytest.fixture(scope="session")

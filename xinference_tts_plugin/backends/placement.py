@@ -9,7 +9,9 @@ import torch
 from loguru import logger
 
 from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
+from ..modeling import passes
 from ..modeling.family import Clip, Family, FrameFamily
+from ..utils.heap import trim_heap
 from ..utils.wire import QUANTIZATIONS
 from .registry import BACKENDS
 from .runner import Placement, Runner
@@ -88,8 +90,14 @@ def _gpu_fault(index: int) -> str | None:
 
 def place(family: FrameFamily, placement: Placement, max_batch: int | None) -> Runner:
     """Apply the inference passes, and hand the family to its backend."""
+    backend = BACKENDS[placement.backend]
+    family.lazy_weights = backend.packs
+    family.optimize()
+    if placement.device == "cpu" and not backend.packs:
+        passes.copy_weights(family.model)
+        passes.copy_weights(family.codec)
     try:
-        return BACKENDS[placement.backend].runner_class()(family.optimize(), placement, max_batch)
+        return backend.runner_class()(family, placement, max_batch)
     except torch.OutOfMemoryError as error:
         halve = ' With dtype "bfloat16" it needs about half as much.' if placement.dtype == "float32" else ""
         raise InvalidRequest(
@@ -99,4 +107,6 @@ def place(family: FrameFamily, placement: Placement, max_batch: int | None) -> R
 
 def encode_clip(family: Family, clip: Clip) -> Any:
     """The clip as a prepared voice. One thread encodes all clips, to limit peak memory and malloc arenas."""
-    return _ENCODER.submit(torch.inference_mode()(family.prepare_voice), clip).result()
+    voice = _ENCODER.submit(torch.inference_mode()(family.prepare_voice), clip).result()
+    trim_heap()  # of the encoders' activations, which that thread's arena would keep
+    return voice

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 from torch import nn
@@ -11,7 +12,7 @@ from torch import nn
 from ...modeling.attention import PrefixAttention
 from ...modeling.depth_decoder import DepthDecoder
 from ...modeling.family import Codec
-from ...modeling.passes import swap
+from ...modeling.passes import compute_weights, swap
 from ...modeling.sampler import Sampler
 from ...modeling.streaming import Conv
 from ...modeling.transformer import Transformer
@@ -21,10 +22,12 @@ from ..runner import Placement
 from .attention import KernelAttention
 from .depth_decoder import KernelDepthDecoder
 from .layers import KernelGelu, KernelLinear, kernel_conv
+from .packing import SKIPPING
 from .sampler import KernelSampler
 from .thread_pool import ThreadPool, shared_pool
 from .transformer import KernelTransformer
 from .variants import Matrix, Variant, chosen_variant
+from .weight_cache import WeightCache
 
 
 def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse: type[Matrix] | None = None) -> None:
@@ -49,6 +52,7 @@ def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse:
         return None
 
     swap(module, replacement_for)
+    compute_weights(module, empty=SKIPPING.get())
     module.float()
 
 
@@ -63,13 +67,20 @@ class CpuRunner(TorchRunner):
     batch_invariant = True
 
     def convert(self, placement: Placement) -> None:
-        variant, pool, codec = chosen_variant(), shared_pool(), self.family.codec
+        variant, pool, model, codec = chosen_variant(), shared_pool(), self.family.model, self.family.codec
         self.name = f"numba-{variant.name}"
         kind = variant.float32 if placement.quantization == "exact" else variant.int8
-        use_kernels(self.family.model, kind, pool, variant.int4 if placement.quantization == "int4" else None)
-        for name in int8_layers(codec, variant):
-            codec.set_submodule(name, KernelLinear(codec.get_submodule(name), kind, pool))
-        use_kernels(codec, variant.float32, pool)
+        coarse = variant.int4 if placement.quantization == "int4" else None
+
+        def convert_codec() -> None:
+            for name in int8_layers(codec, variant):
+                codec.set_submodule(name, KernelLinear(cast(nn.Linear, codec.get_submodule(name)), kind, pool))
+            use_kernels(codec, variant.float32, pool)
+
+        # One part at a time, so that a first load never holds both in private memory.
+        cache = WeightCache(self.family, f"{variant.name} {placement.quantization}")
+        cache.convert("model", model, lambda: use_kernels(model, kind, pool, coarse))
+        cache.convert("codec", codec, convert_codec)
         return_freed_memory()
 
     @contextmanager

@@ -4,6 +4,7 @@ This is Winograd's minimal filtering. The taps and the inputs are each turned in
 taken between those, and the ten results are turned into the four outputs. It costs a few bits of float32's 24.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import float32 as f32
-from torch import Tensor
+from torch import Tensor, nn
 
 from .jit import entry
 from .matmul import multiply_rows
@@ -45,12 +46,17 @@ def reach(taps: int) -> int:
     return taps - 1 + (TAPS - taps) % OUTPUTS
 
 
-def pack_points(kind: type[Matrix], weight: Tensor) -> Matrix:
-    """weight [outputs, inputs, taps] as a matrix with one layer for each point."""
+def pack_points(kind: type[Matrix], conv: nn.Conv1d) -> Matrix:
+    """Its weight as a matrix with one layer for each point."""
+    return pack(kind, POINTS, _at_points(conv))
+
+
+def _at_points(conv: nn.Conv1d) -> Iterator[tuple[Tensor, None]]:
+    weight = conv.weight.float()
     spans = F.pad(weight, (0, reach(weight.shape[2]) + 1 - weight.shape[2])).unfold(2, TAPS, OUTPUTS).clone()
     spans[:, :, :-1, OUTPUTS:] = 0
-    points = torch.from_numpy(_evaluation(TAPS)).float()
-    return pack(kind, POINTS, (((spans @ point).mT.flatten(1), None) for point in points))
+    for point in torch.from_numpy(_evaluation(TAPS)).float():
+        yield (spans @ point).mT.flatten(1), None
 
 
 def _transform(table: np.ndarray) -> Any:
