@@ -27,7 +27,7 @@ def test_background_work_fills_spare_rows_but_gives_way_to_a_pressed_stream():
     assert scheduler.choose_step([stream(5.0), *[background()] * 5], LIMITS).rows == [0, 1, 2, 3]
     assert scheduler.choose_step([stream(0.1), *[background()] * 5], LIMITS).rows == [0, 1]
     assert scheduler.choose_step([stream(None), *[background()] * 5], LIMITS).rows == [0]
-    assert scheduler.choose_step([stream(None), *[background()] * 5], replace(LIMITS, concurrent_codec=True)).rows == [
+    assert scheduler.choose_step([stream(None), *[background()] * 5], replace(LIMITS, wide_device=True)).rows == [
         0,
         1,
     ]
@@ -92,6 +92,7 @@ def test_nobody_starves_while_hungry_streams_keep_arriving(seed):
     rows, pace, crowd = rng.randint(1, 8), rng.choice([0.02, 0.1, 0.5, 3.0]), rng.randint(1, 20)
     look_ahead, concurrent_codec = rng.choice([0, 3, 20]), rng.random() < 0.5
     limits = Limits(rows, rows + max(1, rows // 2), rng.choice([8, 32, 512]), 0.08, look_ahead, concurrent_codec)
+    limits = replace(limits, wide_device=concurrent_codec and seed % 2 == 0)
 
     def job(awaited):
         return [JobStatus(awaited, None, 0.0, prompt=rng.randrange(200)), rng.randrange(1, 30)]

@@ -203,7 +203,7 @@ def test_queries_and_keys_stay_in_float32_unless_int8_is_much_faster(checkpoint,
     place(family, Placement("cpu", "float32", "int8", "cpu"), 1)
     estimator = family.codec.flow.estimator
     assert type(estimator.blocks[0].to_v.matrix) is type(estimator.blocks[1].mlp[2].matrix) is variant.int8
-    assert type(estimator.blocks[0].qk.matrix) is (variant.int8 if variant.name == "vnni" else variant.float32)
+    assert type(estimator.blocks[0].qk.matrix) is (variant.int8 if variant.name in ("vnni", "neon") else variant.float32)
 
 
 def test_the_vocoders_transforms_are_torchs_own_in_chunks_too(family):

@@ -65,6 +65,7 @@ class Runner(ABC):
     prefill_chunk: int  # positions of a prompt that take about as long as a step
     batch_invariant = False  # a row's result is the same to the bit, however its positions are batched or split
     concurrent_codec = False  # `decode` may run on another thread during a step, and that saves time
+    wide_device = False  # more rows in a step, or a chunk beside it, cost almost no time
     codec_batch = 0  # the most frames that are worth giving to `decode_batch` at once
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Turns chunks of codes into samples, and hands those to their jobs."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -28,6 +29,7 @@ class CodecProgress:
 
     generation: Generation
     state: StreamState | None = None
+    load: float = math.inf  # the best real-time factor of a chunk
     remaining: Iterator[np.ndarray] | None = None  # the work that a `StepwiseCodec` has left after the last chunk
 
 
@@ -110,7 +112,7 @@ class ChunkDecoder:
         if not np.isfinite(samples).all():
             raise SynthesisFailed(NOT_FINITE)
         if len(samples):
-            frames = max(len(samples) / self.family.frame_samples, self.limits.codec_block)
-            load = seconds / (frames * self.limits.frame_seconds)
-            listener.prebuffer = scheduler.prebuffer(self.limits, chunk.pace, load)
+            frames = max(len(samples) / self.family.frame_samples, len(chunk.codes), self.limits.codec_block)
+            chunk.progress.load = min(chunk.progress.load, seconds / (frames * self.limits.frame_seconds))
+            listener.prebuffer = scheduler.prebuffer(self.limits, chunk.pace, seconds, chunk.progress.load)
             chunk.job.deliver(samples)

@@ -55,6 +55,7 @@ class FrameWorker:
             look_ahead=family.look_ahead,
             concurrent_codec=runner.concurrent_codec,
             codec_block=family.codec_block,
+            wide_device=runner.wide_device,
         )
         self.batch_size = 0
         self._progress: dict[Job, JobProgress] = {}

@@ -9,6 +9,7 @@ PATIENCE = 2.0  # seconds without progress, after which a job is starved
 BACKGROUND_TURN = 0.1  # seconds, or one step if that is longer
 SHORTEST_CHUNK, LONGEST_CHUNK = 0.06, 1.3  # seconds of audio
 STUTTER_CHUNK = 0.32  # where gaps cannot be avoided, longer and so cheaper chunks make fewer of them
+JITTER = 1.25  # how much longer than the last one a chunk may take
 SILENT_CHUNK = 0.32  # the most leading silence to decode at once, in case the speech starts sooner than expected
 
 
@@ -27,8 +28,9 @@ class Limits:
     prefill: int = 1  # prompt positions between two steps, while somebody is listening
     frame_seconds: float = 1.0
     look_ahead: int = 0
-    concurrent_codec: bool = False  # the codec runs beside the frames, and so delays no step
+    concurrent_codec: bool = False  # the codec runs beside the frames
     codec_block: int = 1  # frames whose audio a stream's codec gives at once
+    wide_device: bool = False  # more rows in a step, or a chunk beside it, cost almost no time
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ def choose_step(statuses: Sequence[JobStatus], limits: Limits) -> Plan:
     # The first rows of a batch cost little more than one does; the last ones would slow a pressed stream.
     shared_rows = max(1, limits.rows // 2)
     # Leading silence takes several steps, so on a CPU even those first rows would hold a first audio up.
-    if not limits.concurrent_codec and any(status.unheard for status in statuses):
+    if not limits.wide_device and any(status.unheard for status in statuses):
         shared_rows = 0
     for index in ranked(statuses):
         status = statuses[index]
@@ -183,26 +185,30 @@ def chunk_frames(status: JobStatus, limits: Limits, pace: float, silence: int = 
     frames = _whole_frames(min(max((status.slack or 0.0) / 2 / pace, shortest, backlog), longest))
     # Silence is not sent, so it can share one call of the codec with the first sound.
     silence_left = silence - max(0, status.decoded - limits.look_ahead)
-    if status.unheard and silence_left > 0 and not limits.concurrent_codec:
+    if status.unheard and silence_left > 0 and not limits.wide_device:
         frames += min(silence_left, round(SILENT_CHUNK / limits.frame_seconds))
     return frames + look_ahead
 
 
-def prebuffer(limits: Limits, pace: float, codec_load: float) -> float:
+def prebuffer(limits: Limits, pace: float, codec_seconds: float, codec_load: float) -> float:
     """Seconds of audio that a listener needs at the start, to last until the next chunk.
 
-    `codec_load` is the codec's real-time factor. Where a stream is too slow to avoid gaps, nothing is held back.
+    `codec_seconds` is what the latest chunk took, and `codec_load` the codec's best real-time factor so far.
+    Where a stream is too slow to avoid gaps, nothing is held back.
     """
     load = max(pace / limits.frame_seconds, codec_load)
+    if load > 1:
+        return 0.0
     frames = max(_whole_frames(SHORTEST_CHUNK / limits.frame_seconds), limits.codec_block)
-    return 0.0 if load > 1 else frames * limits.frame_seconds * min(1.0, 2 * load)
+    next_chunk = max(frames * pace, codec_seconds)
+    return max(JITTER * next_chunk, min(2 * next_chunk, frames * limits.frame_seconds))
 
 
 def choose_chunks(statuses: Sequence[JobStatus], limits: Limits, pace: float, silence: int = 0) -> dict[int, int]:
     """Frames to decode now. An ended job may get 0, which lets the decoder give up what it held back."""
     pressed, chunks = _pressed(statuses), dict[int, int]()
     # Background chunks in this step. A stream that arrives waits for those that take turns with the frames.
-    spare = len(statuses) if limits.concurrent_codec and not any(status.awaited for status in statuses) else 1
+    spare = len(statuses) if limits.wide_device and not any(status.awaited for status in statuses) else 1
     for index in ranked(statuses):
         status = statuses[index]
         size = chunk_frames(status, limits, pace, silence)

@@ -173,7 +173,10 @@ class Codec(nn.Module, ABC):
 
     capturable = True  # its state soon stops changing shape and it never syncs, so a chunk can be a CUDA graph
     int8_safe: str | None = None  # a pattern for the names of linear layers that a backend may quantise
-    int8_sensitive: str | None = None  # of those to quantise only where float32 would cost much speed
+    int8_sensitive: str | None = None  # of those to quantise only where int8 is much faster than int16
+    # A pattern for the first layers, which see few rows and so wait on their weights. They end before the first long
+    # convolution that stays float32: rounding would magnify the little by which its result depends on the chunks.
+    int16_safe: str | None = None
 
     @abstractmethod
     def forward(self, codes: Tensor, state: StreamState) -> Tensor:

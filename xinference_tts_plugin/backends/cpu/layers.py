@@ -139,9 +139,9 @@ class KernelConv(StreamingModule):
         self.prepare(source, bias.float(), kind)
 
     def prepare(self, source: Conv, bias: Tensor, kind: type[Matrix]) -> None:
-        if LAYOUTS[kind].dot:
-            raise TypeError("convolutions have no integer kernel")
-        self.matrix = pack(kind, 1, ((conv.weight.mT.flatten(1), bias) for conv in [source]))
+        if LAYOUTS[kind].bits < 16:
+            raise TypeError("convolutions have no kernel under 16 bits")
+        self.matrix = pack(kind, 1, ((conv.weight.mT, bias) for conv in [source]))
 
     def convolve(self, window: np.ndarray, skip: np.ndarray, out: np.ndarray) -> None:
         _directly(self.pool.wake(), self.matrix, window, self.dilation, skip, out)
@@ -190,5 +190,7 @@ class DepthwiseConv(KernelConv):
 def kernel_conv(source: Conv, kind: type[Matrix], pool: ThreadPool) -> KernelConv | None:
     outputs, inputs, (taps,) = source.out_channels, source.in_channels, source.kernel_size
     if source.groups == 1:
-        return (WinogradConv if winograd.suits(outputs, inputs, taps) else KernelConv)(source, kind, pool)
+        # In int16, Winograd's transforms would cost 20 dB, and the result would depend on where chunks are cut.
+        transforms = not LAYOUTS[kind].dot and winograd.suits(outputs, inputs, taps)
+        return (WinogradConv if transforms else KernelConv)(source, kind, pool)
     return DepthwiseConv(source, kind, pool) if source.groups == inputs == outputs else None

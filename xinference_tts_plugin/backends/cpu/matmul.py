@@ -6,10 +6,10 @@ import numpy as np
 from numba.extending import overload
 
 from .jit import entry, inner, leaf
-from .quantizing import quantize_group
+from .quantizing import quantize_group, quantize_wide
 from .thread_pool import parallel
 from .tiles import multiply_tile
-from .variants import GROUP, GROUP_BYTES, LAYOUTS, Matrix
+from .variants import GROUP, GROUP_BYTES, LAYOUTS, WIDE_GROUP, Matrix
 
 BLOCK = 192  # rows in a task: their inputs stay in the second-level cache while the tiles pass
 
@@ -18,6 +18,11 @@ BLOCK = 192  # rows in a task: their inputs stay in the second-level cache while
 def _quantize(row: int, matrix: Matrix, x: np.ndarray, out: np.ndarray) -> None:
     for group in range(out.shape[1] // GROUP_BYTES):
         quantize_group(matrix, x[row, group * GROUP :], out[row, group * GROUP_BYTES :])
+
+
+@parallel
+def _quantize_wide(row: int, x: np.ndarray, out: np.ndarray) -> None:
+    quantize_wide(x[row], out[row])
 
 
 def _operand(pool: np.ndarray, matrix: Matrix, x: np.ndarray) -> np.ndarray:
@@ -32,10 +37,16 @@ def _operand_for(pool: Any, matrix: Any, x: Any) -> Any:
         _quantize(pool, len(x), (matrix, x, out))
         return out
 
+    def wide(pool: Any, matrix: Any, x: Any) -> Any:
+        inputs = x.shape[1]
+        out = np.empty((len(x), inputs + inputs % 2 + 2 * -(-inputs // WIDE_GROUP)), np.int16)
+        _quantize_wide(pool, len(x), (x, out))
+        return out
+
     def unchanged(pool: Any, matrix: Any, x: Any) -> Any:
         return x
 
-    return quantized if LAYOUTS[matrix.instance_class].dot else unchanged
+    return {32: unchanged, 16: wide}.get(LAYOUTS[matrix.instance_class].bits, quantized)
 
 
 @leaf

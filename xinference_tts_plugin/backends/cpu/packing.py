@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .quantizing import quantize_weights
+from .quantizing import quantize_weights, quantize_wide_weights
 from .variants import LAYOUTS, PLANES, Layout, Matrix
 
 CACHE_LINE = 64
@@ -29,7 +29,7 @@ def without_packing() -> Iterator[None]:
 
 
 def pack(kind: type[Matrix], layers: int, matrices: Iterable[tuple[Tensor, Tensor | None]]) -> Matrix:
-    """Pack `layers` pairs of weight [outputs, inputs] and bias. They are taken one at a time, to bound memory.
+    """Pack `layers` pairs of weight [outputs, (taps,) inputs] and bias. They are taken one at a time, to bound memory.
 
     Under `without_packing` none is taken. Reading a lazy weight computes it, so read it in a generator.
     """
@@ -37,7 +37,7 @@ def pack(kind: type[Matrix], layers: int, matrices: Iterable[tuple[Tensor, Tenso
         return kind._make(np.empty(0) for _ in kind._fields)
     layout = LAYOUTS[kind]
     for layer, (weight, bias) in enumerate(matrices):
-        parts = weight.detach().split(-(-AT_A_TIME // (weight.shape[1] * layout.columns)) * layout.columns)
+        parts = weight.detach().split(-(-AT_A_TIME // (weight[0].numel() * layout.columns)) * layout.columns)
         tiles, scales = (torch.cat(both) for both in zip(*(_tiles(p.float(), layout) for p in parts), strict=True))
         if layer == 0:
             count, planes, size = tiles.shape
@@ -57,8 +57,14 @@ def pack_linear(kind: type[Matrix], layers: Sequence[nn.Linear]) -> Matrix:
 
 
 def _tiles(weight: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
-    """[tiles, planes, bytes] and their scales. Floats lie as [inputs, columns], integers as [quads, columns, 4]."""
-    columns = F.pad(weight, (0, 0, 0, -len(weight) % layout.columns)).unflatten(0, (-1, layout.columns))
+    """[tiles, planes, bytes] and their scales. Each column in turn has four bytes, for one input or for several."""
+    weight = weight.reshape(len(weight), -1, weight.shape[-1])
+    columns = F.pad(weight, (0, 0, 0, 0, 0, -len(weight) % layout.columns)).unflatten(0, (-1, layout.columns))
+    if layout.bits == 16:
+        values, scales = quantize_wide_weights(columns)
+        pairs = values.contiguous().view(torch.int32).flatten(2)
+        return _bytes(pairs.mT).flatten(1)[:, None], scales.flatten(2).mT.flatten(1).view(torch.int16)
+    columns = columns.flatten(2)
     if not layout.dot:
         return _bytes(columns.mT).flatten(1)[:, None], torch.empty(len(columns), 0, dtype=torch.int16)
     values, scales = quantize_weights(columns, layout)

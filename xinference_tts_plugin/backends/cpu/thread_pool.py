@@ -3,12 +3,15 @@
 A frame is some 600 parallel loops of a few dozen microseconds. OpenMP's barriers either spin, and collapse when
 another process takes a core, or sleep, and cost more than the loops. Here nobody waits for a thread that has not
 started: each takes tasks from its own share and then from the others', so a descheduled thread holds nobody up.
+
+The frames and the codec each have a lane for their loops, and the workers serve both.
 """
 
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +26,10 @@ from ...errors import InvalidRequest
 from .jit import entry, leaf
 from .primitives import I64, TASK, atomic_add, atomic_load, atomic_store, atomic_swap, pause, run_task, yield_core
 
-# The pool's shared int64 cells. Those that different threads write lie on different cache lines.
+# A lane's shared int64 cells. Those that different threads write lie on different cache lines.
 LINE = 16
 ROUND, FUNCTION, ARGUMENTS, COUNT = 0, 1, 2, 3
+WORKERS = 4  # in the first lane: how many have a core that no caller is using
 TAKEN, DONE, SHARES = LINE, 2 * LINE, 3 * LINE  # then one line per thread: the tasks left in its share
 SPINS, IDLE_YIELDS = 32, 6000  # a worker sleeps after a few idle milliseconds
 MOST_THREADS = 16  # memory is saturated long before
@@ -100,14 +104,15 @@ def _dispatch(pool: np.ndarray, count: int, function: int, arguments: int) -> No
 
 
 @entry
-def _worker_loop(pool: np.ndarray, thread: int) -> None:
-    """Work on each new round, until none has come for a while."""
+def _worker_loop(lanes: np.ndarray, thread: int) -> None:
+    """Work on each new round, until none has come for a while or a caller needs this core."""
     seen, spins = -1, 0
-    while spins < SPINS * IDLE_YIELDS:
-        latest = atomic_load(pool, ROUND)
+    while spins < SPINS * IDLE_YIELDS and thread <= atomic_load(lanes[0], WORKERS):
+        latest = atomic_load(lanes[0], ROUND) + atomic_load(lanes[1], ROUND)
         if latest != seen:
             seen, spins = latest, 0
-            _run_tasks(pool, thread)
+            _run_tasks(lanes[0], thread)
+            _run_tasks(lanes[1], thread)
         pause()
         spins += 1
         if spins % SPINS == 0:
@@ -145,29 +150,54 @@ def parallel(body: Callable[..., None]) -> Any:
 
 
 class ThreadPool:
-    """The calling thread and its workers."""
+    """The calling threads and their workers."""
 
     def __init__(self, threads: int) -> None:
-        self._cells = np.zeros(SHARES + threads * LINE, np.int64)
+        self.threads = threads
+        self._lanes = np.zeros((2, SHARES + threads * LINE), np.int64)
+        self._lanes[0, WORKERS] = threads - 1
+        self._own = threading.local()
         self._wake_up = threading.Condition()
-        self._asleep = 0
+        self._asleep: set[int] = set()
+        self._callers = 0
         for thread in range(1, threads):
             threading.Thread(target=self._serve, args=(thread,), name=f"tts-worker-{thread}", daemon=True).start()
 
     def wake(self) -> np.ndarray:
-        """Wakes the workers, and gives the cells that a kernel needs for its parallel loops."""
+        """Wakes the workers, and gives the cells that this thread's kernels need for their parallel loops."""
         if self._asleep:
             with self._wake_up:
-                self._asleep = 0
-                self._wake_up.notify_all()
-        return self._cells
+                if min(self._asleep, default=self.threads) <= self._lanes[0, WORKERS]:
+                    self._asleep.clear()
+                    self._wake_up.notify_all()
+        return self._lanes[getattr(self._own, "lane", 0)]
+
+    def use_second_lane(self) -> None:
+        """For this thread, from now on."""
+        self._own.lane = 1
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """This thread computes meanwhile. If another does too, a worker sleeps, so that no core is shared."""
+        self._add_callers(1)
+        try:
+            yield
+        finally:
+            self._add_callers(-1)
+            if self._callers:
+                self.wake()
+
+    def _add_callers(self, count: int) -> None:
+        with self._wake_up:
+            self._callers += count
+            self._lanes[0, WORKERS] = self.threads - max(1, self._callers)
 
     def _serve(self, thread: int) -> None:
         while True:
             with self._wake_up:
-                self._asleep += 1
+                self._asleep.add(thread)
                 self._wake_up.wait()
-            _worker_loop(self._cells, thread)
+            _worker_loop(self._lanes, thread)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ Each output adds up its terms in the same order however many rows share the tile
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
@@ -12,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .primitives import F32, I8, I16, I32, I64, call
-from .variants import GROUP, GROUP_BYTES, LAYOUTS, PLANES, Layout
+from .variants import GROUP, GROUP_BYTES, LAYOUTS, PLANES, WIDE_GROUP, WIDE_GROUP_BYTES, Layout
 from .vectors import Code, Value, Vector
 
 PREFETCH = 2048  # bytes ahead of the weights in hand
@@ -25,15 +26,12 @@ class Tile(NamedTuple):
 
 
 def _pairs(code: Code, layout: Layout, weights: Value, inputs: Value) -> Value:
-    """The products of the bytes, added in pairs as int16. 2 * 127² fits."""
+    """The products of the bytes, added in pairs as int16. The quantiser sees to it that they fit."""
     b = code.b
     weights, inputs = (b.bitcast(quads, Vector(I8, 4 * layout.lanes)) for quads in (weights, inputs))
     if layout.dot == "plain":
         wide = Vector(I16, weights.type.count)
         return code.add_pairs(b.mul(b.sext(weights, wide), b.sext(inputs, wide)))
-    if not layout.offset:  # the weights' signs move onto the inputs
-        inputs = call(b, "llvm.x86.avx2.psign.b", inputs.type, inputs, weights)
-        weights = call(b, "llvm.abs.v32i8", weights.type, weights, cgutils.false_bit)
     return call(b, "llvm.x86.avx2.pmadd.ub.sw", Vector(I16, 2 * layout.lanes), weights, inputs)
 
 
@@ -107,7 +105,7 @@ def _add_integers(
 ) -> None:
     """totals[row][half] += rows · tile, for rows of `size` bytes in groups as `quantize_group` writes them."""
     b, lanes = code.b, layout.lanes
-    ints, floats, piece = Vector(I32, lanes), Vector(F32, lanes), 4 * layout.columns
+    ints, piece = Vector(I32, lanes), 4 * layout.columns
     sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
     pieces = GROUP * layout.bits // 32
     if layout.dot == "neon":
@@ -125,15 +123,53 @@ def _add_integers(
             first = code.at(code.at(weights, depth, piece), plane, tile.plane_bytes)
             stored = [code.at(first, index, tile.plane_bytes) for index in range(together)]
             add_quads(code, layout, sums, stored, [code.at(x, turn.index, GROUP * together // pieces) for x in inputs])
-        group_scales = code.at(tile.scales, group.index, 2 * layout.columns)
-        code.prefetch(group_scales, 2 * layout.columns, PREFETCH // PLANES)
-        for half in range(2):
-            bfloats = code.load(group_scales, Vector(I16, lanes), 2 * lanes * half)
-            scales = b.bitcast(b.shl(b.zext(bfloats, ints), ints([16] * lanes)), floats)
-            for row, row_sums, row_totals in zip(inputs, sums, totals, strict=True):
-                both = b.fmul(scales, code.splat(code.load(row, F32, GROUP), lanes))
-                total = row_totals[half]
-                b.store(code.fma(b.sitofp(b.load(row_sums[half]), floats), both, b.load(total)), total)
+        _add_scaled(code, layout, totals, sums, code.at(tile.scales, group.index, 2 * layout.columns), inputs, GROUP)
+
+
+def _add_int16(
+    code: Code, layout: Layout, totals: list[list[Value]], tile: Tile, rows: list[Value], size: Value
+) -> None:
+    """totals[row][half] += rows · tile, for rows of `size` bytes as `quantize_wide` writes them."""
+    b, lanes, piece = code.b, layout.lanes, 4 * layout.columns
+    ints, words, wide = Vector(I32, lanes), Vector(I16, 2 * lanes), Vector(I32, 2 * lanes)
+    sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
+    with cgutils.for_range(b, b.sdiv(b.add(size, I64(WIDE_GROUP_BYTES - 1)), I64(WIDE_GROUP_BYTES))) as group:
+        inputs = [code.at(row, group.index, WIDE_GROUP_BYTES) for row in rows]
+        left = b.sub(size, b.mul(group.index, I64(WIDE_GROUP_BYTES)))
+        pairs = b.sub(b.sdiv(call(b, "llvm.smin.i64", I64, left, I64(WIDE_GROUP_BYTES)), I64(4)), I64(1))
+        for half in chain(*sums):
+            b.store(ints(None), half)
+        with cgutils.for_range(b, pairs) as pair:
+            weights = code.at(code.at(tile.weights, group.index, WIDE_GROUP // 2 * piece), pair.index, piece)
+            code.prefetch(weights, piece, PREFETCH)
+            both = [b.sext(code.load(weights, words, half * 4 * lanes), wide) for half in range(2)]
+            for row, halves in zip(inputs, sums, strict=True):
+                x = b.sext(b.bitcast(code.splat(code.load(code.at(row, pair.index, 4), I32, 4), lanes), words), wide)
+                for w, half in zip(both, halves, strict=True):  # LLVM makes this `pmaddwd` or `vpdpwssd`
+                    b.store(b.add(b.load(half), code.add_pairs(b.mul(w, x))), half)
+        _add_scaled(code, layout, totals, sums, code.at(tile.scales, group.index, 2 * layout.columns), inputs, 0)
+
+
+def _add_scaled(
+    code: Code,
+    layout: Layout,
+    totals: list[list[Value]],
+    sums: list[list[Value]],
+    weight_scales: Value,
+    rows: list[Value],
+    scale_at: int,
+) -> None:
+    """totals += a group's integer sums, times the columns' scales and the one at `scale_at` in each row."""
+    b, lanes = code.b, layout.lanes
+    ints, floats = Vector(I32, lanes), Vector(F32, lanes)
+    code.prefetch(weight_scales, 2 * layout.columns, PREFETCH // PLANES)
+    for half in range(2):
+        bfloats = code.load(weight_scales, Vector(I16, lanes), 2 * lanes * half)
+        scales = b.bitcast(b.shl(b.zext(bfloats, ints), ints([16] * lanes)), floats)
+        for row, row_sums, row_totals in zip(rows, sums, totals, strict=True):
+            both = b.fmul(scales, code.splat(code.load(row, F32, scale_at), lanes))
+            total = row_totals[half]
+            b.store(code.fma(b.sitofp(b.load(row_sums[half]), floats), both, b.load(total)), total)
 
 
 def _add_float(
@@ -158,7 +194,7 @@ def multiply_tile(
     """out[:n, column:] = skip + bias + the convolution of x with `tile`, for as many rows n as fit. Returns n.
 
     `matrix` only names the layout. x has `(taps - 1) * dilation` more rows than out, and skip as many or none.
-    Only floats can have more than one tap.
+    Only floats and int16 can have more than one tap.
     """
     layout = LAYOUTS[matrix.instance_class]
     floats = Vector(F32, layout.lanes)
@@ -166,7 +202,7 @@ def multiply_tile(
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         code, kinds = Code(context, b), signature.args
         weights, (_, tile_bytes), (plane_bytes, _) = code.array(kinds[1], values[1])
-        (factors, _, _), (biases, _, _) = (code.array(kinds[i], values[i]) for i in (2, 3))
+        (factors, (factor_count,), _), (biases, _, _) = (code.array(kinds[i], values[i]) for i in (2, 3))
         inputs, (height, _), (row_bytes, _) = code.array(kinds[4], values[4])
         skips, (skip_rows, _), _ = code.array(kinds[6], values[6])
         outputs, (left, width), (out_bytes, _) = code.array(kinds[7], values[7])
@@ -197,9 +233,10 @@ def multiply_tile(
             with cgutils.for_range(b, taps) as tap:
                 top = code.at(inputs, b.mul(tap.index, spacing), row_bytes)
                 rows = [code.at(top, row, row_bytes) for row in range(count)]
-                add = _add_integers if layout.dot else _add_float
+                add = {32: _add_float, 16: _add_int16}.get(layout.bits, _add_integers)
                 tap_weights = code.at(weights, tap.index, b.sdiv(tile_bytes, taps))
-                add(code, layout, totals, Tile(tap_weights, plane_bytes, factors), rows, row_bytes)
+                tap_scales = code.at(factors, b.mul(tap.index, I64(2)), b.sdiv(factor_count, taps))
+                add(code, layout, totals, Tile(tap_weights, plane_bytes, tap_scales), rows, row_bytes)
             # AMD's masked stores take tens of cycles each, so only a matrix's last tile has them.
             with b.if_else(b.icmp_signed(">=", columns, I32(layout.columns))) as (whole, partial):
                 with whole:

@@ -20,7 +20,9 @@ from .primitives import ARM
 GROUP = 64  # inputs that are rotated together and share a scale
 # A group of int8 activations: its bytes, a float32 scale, and the int32 that undoes the weights' offset.
 GROUP_BYTES = GROUP + 8
-# Integer weights are dealt out over this many planes, since a core reads several streams faster than it reads one.
+WIDE_GROUP = 128  # inputs that share a scale in int16; a row's last group may be shorter
+WIDE_GROUP_BYTES = 4 + 2 * WIDE_GROUP  # of activations: a float32 scale, then the values
+# int8 and int4 are dealt out over this many planes, since a core reads several streams faster than it reads one.
 PLANES = 4
 AT_HWCAP, HWCAP_ASIMDDP = 16, 1 << 20  # how Linux on ARM reports the dot product
 
@@ -37,6 +39,12 @@ class Float512(Matrix): ...
 
 
 class Float256(Matrix): ...
+
+
+class Int16Vnni(Matrix): ...
+
+
+class Int16Avx2(Matrix): ...
 
 
 class Int8Vnni(Matrix): ...
@@ -79,8 +87,10 @@ class Layout:
 LAYOUTS: dict[Any, Layout] = {
     Float512: Layout(16, (8, 4, 2, 1)),
     Float256: Layout(8, (6, 4, 2, 1)),  # six rows fill AVX2's 16 registers, and NEON's 32 of half the size
+    Int16Vnni: Layout(16, (8, 4, 2, 1), "vnni", 16),
+    Int16Avx2: Layout(8, (6, 4, 2, 1), "avx2", 16),
     Int8Vnni: Layout(16, (8, 4, 2, 1), "vnni", 8, offset=128),
-    Int8Avx2: Layout(8, (4, 2, 1), "avx2", 8),  # an offset would overflow its 16-bit sums
+    Int8Avx2: Layout(8, (4, 2, 1), "avx2", 8, offset=128),
     Int8Neon: Layout(8, (4, 2, 1), "neon", 8),
     Int8Plain: Layout(8, (2, 1), "plain", 8),
     Int4Vnni: Layout(16, (8, 4, 2, 1), "vnni", 4, offset=7.5),
@@ -97,12 +107,14 @@ class Variant:
     float32: type[Matrix]
     int8: type[Matrix]
     int4: type[Matrix]
-    fast_int8: bool = False  # its int8 products are several times as fast as its float32 ones
+    int16: type[Matrix] | None = None  # where it is faster than float32
+    fast_int8: bool = False  # its int8 products are much faster than any wider ones
 
 
+AVX512_VNNI = frozenset({"avx512f", "avx512bw", "avx512vnni"})
 VARIANTS = (
-    Variant("vnni", frozenset({"avx512f", "avx512bw", "avx512vnni"}), Float512, Int8Vnni, Int4Vnni, fast_int8=True),
-    Variant("avx2", frozenset({"avx2", "fma"}), Float256, Int8Avx2, Int4Avx2),
+    Variant("vnni", AVX512_VNNI, Float512, Int8Vnni, Int4Vnni, Int16Vnni, fast_int8=True),
+    Variant("avx2", frozenset({"avx2", "fma"}), Float256, Int8Avx2, Int4Avx2, Int16Avx2),
     Variant("neon", frozenset({"dotprod"}), Float256, Int8Neon, Int4Neon, fast_int8=True),
     Variant("plain", frozenset(), Float256, Int8Plain, Int4Plain),
 )

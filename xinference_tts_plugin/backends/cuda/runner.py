@@ -46,7 +46,7 @@ def _use_triton(module: nn.Module) -> bool:
 
 class CudaRunner(TorchRunner):
     name = "cuda-graphs"
-    concurrent_codec = True  # a frame's small kernels leave most of the GPU to the codec
+    concurrent_codec = wide_device = True  # a frame's small kernels leave most of the GPU to the codec
 
     def __init__(self, family: FrameFamily, placement: Placement, max_batch: int | None) -> None:
         self._failures: list[str] = []

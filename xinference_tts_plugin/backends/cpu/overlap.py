@@ -1,0 +1,37 @@
+"""Whether the codec should run beside the transformers.
+
+They wait on memory, and it on arithmetic. Giving it a core pays if the other cores still read most of the bandwidth,
+which differs between processors, and so is measured.
+"""
+
+import time
+
+import torch
+from loguru import logger
+
+from ...modeling.transformer import Transformer
+from .thread_pool import ThreadPool
+
+MOST_SLOWDOWN = 1.6  # of a step without one core. On two cores, 2 would break even if nothing else were lost.
+SHORTEST_STEP = 0.002  # seconds; under that the time is Python's, which two threads cannot share
+TRIES = 3
+
+
+@torch.inference_mode()
+def overlap_pays(backbone: Transformer, pool: ThreadPool) -> bool:
+    if pool.threads < 2:
+        return False
+    x, zero = torch.zeros(1, 1, backbone.config.width), torch.zeros(1, dtype=torch.int64)
+    cache = backbone.new_cache(1, 1)
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        backbone(x, cache, zero, zero)
+        return time.perf_counter() - start
+
+    with pool.calling():
+        all_cores = min(seconds() for _ in range(1 + TRIES))  # the first loads the kernel and maps the weights
+        with pool.calling():
+            one_fewer = min(seconds() for _ in range(TRIES))
+    logger.debug("A step takes {:.1f} ms, and {:.1f} ms with one core fewer", 1000 * all_cores, 1000 * one_fewer)
+    return all_cores > SHORTEST_STEP and one_fewer < MOST_SLOWDOWN * all_cores
