@@ -16,7 +16,7 @@ if [ ! -e "$root/.installed" ]; then
     grep -v '^torch' "$project/constraints.txt" > "$root/constraints.txt"
     uv pip install --quiet --system-certs --compile-bytecode --target "$root/wheels" \
         --python-version 3.11 --python-platform aarch64-manylinux_2_36 \
-        -r "$project/pyproject.toml" -c "$root/constraints.txt" torch==2.9.1 pytest pytest-timeout pytest-xdist
+        -r "$project/pyproject.toml" -c "$root/constraints.txt" torch==2.9.1 onnx pytest pytest-timeout pytest-xdist
     touch "$root/.installed"
 fi
 
