@@ -25,7 +25,8 @@ def _k_weighting(sample_rate: int) -> list[tuple[str, str]]:
         return np.array([[1, k, k * k], [-2, 0, 2 * k * k], [1, -k, k * k]]) @ [s2, s1, s0]
 
     def biquad(b: np.ndarray, a: np.ndarray) -> tuple[str, str]:
-        return "biquad", "b0={}:b1={}:b2={}:a0={}:a1={}:a2={}:precision=f64".format(*b / a[0], *a / a[0])
+        # In the default form, rounding depends on where the chunks are cut.
+        return "biquad", "b0={}:b1={}:b2={}:a0={}:a1={}:a2={}:precision=f64:transform=tdii".format(*b / a[0], *a / a[0])
 
     q = 0.70718
     gain = 10 ** (3.99984 / 20)
