@@ -1,8 +1,10 @@
 """The packed weights on disk change no result, and are never stale."""
 
 import errno
+import gc
 import os
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -111,6 +113,23 @@ def test_other_weights_of_the_same_size_and_time_miss(folder, monkeypatch, settl
     negate_in_place(folder / "model.safetensors")
     assert np.array_equal(after := spoken(folder), uncached(folder))
     assert not np.array_equal(after, before)
+
+
+def test_a_first_load_trades_its_packed_matrices_for_the_mapped_ones(folder, monkeypatch):
+    def recording(*shape):
+        packed.append(weakref.ref(array := aligned(*shape)))
+        return array
+
+    aligned, packed = packing._aligned, []
+    monkeypatch.setattr(packing, "_aligned", recording)
+    gc.disable()
+    try:
+        runner = placed(folder)
+        assert packed
+        assert all(array() is None for array in packed)
+    finally:
+        gc.enable()
+    assert runner.family.model.head.matrix.tiles.any()
 
 
 def test_a_copy_of_a_checkpoint_hits(folder, checkpoint, cache, settled):

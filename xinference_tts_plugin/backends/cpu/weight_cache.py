@@ -27,6 +27,8 @@ PACKAGE = Path(__file__).parents[2]
 # With a family's own folder, this is the code that decides the stored bytes.
 SOURCES = ("backends/*.py", "backends/cpu/*.py", "modeling/*.py", "checkpoints/*.py")
 
+Replacement = Callable[[str, np.ndarray], np.ndarray]  # for an array, given its name
+
 
 class WeightCache:
     """For one load. `scheme` names all else that decides how the family is converted."""
@@ -101,19 +103,20 @@ def _content_digest(disk: DiskCache, origin: Origin) -> bytes:
     return digest
 
 
-def _replace_arrays(root: nn.Module, replacement_for: Callable[[str, np.ndarray], np.ndarray]) -> None:
+def _replace_arrays(root: nn.Module, replacement_for: Replacement) -> None:
     """Visits the modules' tensors, their NumPy attributes, and those inside named tuples such as a `Matrix`."""
-
-    def replaced(name: str, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return replacement_for(name, value)
-        if isinstance(value, Tensor):
-            value.data = torch.from_numpy(replacement_for(name, value.numpy()))
-        elif hasattr(value, "_asdict"):
-            return value._make(replaced(f"{name}.{field}", part) for field, part in value._asdict().items())
-        return value
-
     for prefix, module in root.named_modules():
         for attributes in (vars(module), module._parameters, module._buffers):
             for name, value in attributes.items():
-                attributes[name] = replaced(f"{prefix}.{name}", value)
+                attributes[name] = _replaced(f"{prefix}.{name}", value, replacement_for)
+
+
+def _replaced(name: str, value: Any, replacement_for: Replacement) -> Any:
+    if isinstance(value, np.ndarray):
+        return replacement_for(name, value)
+    if isinstance(value, Tensor):
+        value.data = torch.from_numpy(replacement_for(name, value.numpy()))
+    elif hasattr(value, "_asdict"):
+        fields = value._asdict().items()
+        return value._make(_replaced(f"{name}.{field}", part, replacement_for) for field, part in fields)
+    return value
