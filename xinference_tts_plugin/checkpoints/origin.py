@@ -10,7 +10,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, NamedTuple, Self
 
-from .names import WeightFile
+from .checkpoint import Checkpoint
 from .tensors import shard_paths
 
 CONFIG_BYTES = 32 << 20  # a file up to this size may be a config or a tokenizer
@@ -46,9 +46,9 @@ class Origin:
         seconds, paths = time.time(), sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
         return cls(folder, repr(sorted(arguments.items())), _stamps(paths), seconds)
 
-    def narrowed(self, files: Iterable[WeightFile], cache: Path) -> "Origin":
-        """Without the large files that hold none of these weights, and without the cache's own."""
-        weights = [shard for file in files for shard in shard_paths(self.folder / file.path)]
+    def narrowed(self, checkpoint: Checkpoint, cache: Path) -> "Origin":
+        """Without the large files that hold none of its weights, and without the cache's own."""
+        weights = [shard for file in checkpoint.files for shard in shard_paths(checkpoint.folder / file.path)]
         stamps = {path: s for path, s in self.stamps.items() if s.size <= CONFIG_BYTES and path.parent != cache}
         # A file that lies deeper has had no stamp yet.
         stamps |= _stamps(weights) | {path: self.stamps[path] for path in weights if path in self.stamps}
@@ -66,7 +66,8 @@ class Origin:
         digest = hashlib.sha256()
         for path in self.stamps:
             with path.open("rb") as file:
-                digest.update(os.fsencode(path.relative_to(self.folder)) + hashlib.file_digest(file, "sha256").digest())
+                name = os.fsencode(os.path.relpath(path, self.folder))
+                digest.update(name + hashlib.file_digest(file, "sha256").digest())
         return digest.digest()
 
     def check_unchanged(self) -> None:

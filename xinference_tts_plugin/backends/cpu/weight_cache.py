@@ -38,7 +38,7 @@ class WeightCache:
         self._size = 0  # bytes, of the parts so far
         if self._disk:
             with self._giving_up():
-                self._origin = family.origin.narrowed(family.checkpoint.files, self._disk.folder)
+                self._origin = family.origin.narrowed(family.checkpoint, self._disk.folder)
                 # PyTorch's rounding may differ between its releases and between processors.
                 settings = scheme, self._origin.arguments, str(torch.__version__), get_cpu_capability()
                 content = _content_digest(self._disk, self._origin)
