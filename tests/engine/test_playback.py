@@ -8,7 +8,7 @@ import pytest
 from xinference_tts_plugin import load
 from xinference_tts_plugin.audio.mixing import LEAD
 from xinference_tts_plugin.backends.pytorch import TorchRunner
-from xinference_tts_plugin.engine import frames, job, loop
+from xinference_tts_plugin.engine import decoding, frames, job, loop
 from xinference_tts_plugin.pipeline import request_pipeline
 
 RATE, FRAME = 24000, 0.08
@@ -21,7 +21,7 @@ class PacedModel:
 
     def __init__(self, model, patch):
         self.model, self.now, self.stream = model, time.monotonic(), None
-        self.silence, self.step_seconds, self.decoded = 0.0, STEP, Counter()
+        self.silence, self.step_seconds, self.call_seconds, self.decoded = 0.0, STEP, 0.0, Counter()
         step, decode = TorchRunner.step, TorchRunner.decode
 
         def paced_step(runner, x, batch):
@@ -29,7 +29,7 @@ class PacedModel:
             return step(runner, x, batch)
 
         def paced_decode(runner, codes, state):
-            self.advance(CODEC * len(codes))
+            self.advance(self.call_seconds + CODEC * len(codes))
             samples = decode(runner, codes, state).copy()
             samples[: max(0, round(self.silence * RATE) - self.decoded[state])] = 0
             self.decoded[state] += len(samples)
@@ -37,7 +37,7 @@ class PacedModel:
 
         patch.setattr(TorchRunner, "step", paced_step)
         patch.setattr(TorchRunner, "decode", paced_decode)
-        for module in (frames, job, loop, request_pipeline):
+        for module in (decoding, frames, job, loop, request_pipeline):
             patch.setattr(module, "time", self)
 
     def monotonic(self):
@@ -51,10 +51,10 @@ class PacedModel:
             time.sleep(0.0002)
         self.now += seconds
 
-    def listen(self, silence, text="Hello.", **options):
+    def listen(self, silence, text="Hello.", frames=24, **options):
         """Plays from the first chunk on. Returns the seconds until that chunk, each gap's length, and the timings."""
         self.silence, self.stream, start = silence, None, self.now
-        self.stream = self.model.stream(text, seed=1, max_new_tokens=24, **options)
+        self.stream = self.model.stream(text, seed=1, max_new_tokens=frames, **options)
         arrivals = [(self.now, len(chunk) / self.stream.sample_rate) for chunk in self.stream]
         gaps, played_until = [], arrivals[0][0]
         for arrived, seconds in arrivals:
@@ -109,3 +109,15 @@ def test_underruns_are_the_gaps_that_the_listener_hears(paced, silence):
     paced.step_seconds = 2 * FRAME
     _, gaps, timings = paced.listen(silence)
     assert timings.underruns == len(gaps) > 0
+
+
+@pytest.mark.parametrize("call_seconds", [0.002, 0.015, 0.03])
+@pytest.mark.parametrize("whole", [0.7, 0.8, 0.89])
+def test_a_stream_keeps_up_wherever_a_whole_file_does(paced, whole, call_seconds):
+    """Each call of the codec reads all its weights, so in chunks of one frame some of these run at over 1."""
+    paced.call_seconds, paced.step_seconds = call_seconds, whole * FRAME - CODEC - call_seconds / 16
+    paced.listen(0)
+    for silence in (0, 0.3):
+        _, gaps, timings = paced.listen(silence, frames=120)
+        assert gaps == []
+        assert timings.total < 120 * max(1.05 * whole * FRAME, whole * FRAME + call_seconds / 4)

@@ -197,13 +197,14 @@ def test_the_fast_estimator_keeps_the_chunk_mask_and_ignores_padding(family, var
 
 
 @pytest.mark.parametrize("variant", available_variants().values(), ids=available_variants())
-def test_queries_and_keys_stay_in_float32_unless_int8_is_much_faster(checkpoint, variant, monkeypatch):
+def test_queries_and_keys_stay_wide_unless_int8_is_much_faster(checkpoint, variant, monkeypatch):
     monkeypatch.setenv("XINFERENCE_TTS_KERNELS", variant.name)
     family = CosyVoice3.open(checkpoint(KIND), cache_gigabytes=1)
     place(family, Placement("cpu", "float32", "int8", "cpu"), 1)
     estimator = family.codec.flow.estimator
     assert type(estimator.blocks[0].to_v.matrix) is type(estimator.blocks[1].mlp[2].matrix) is variant.int8
-    assert type(estimator.blocks[0].qk.matrix) is (variant.int8 if variant.name in ("vnni", "neon") else variant.float32)
+    expected = {"avx2": variant.int16, "plain": variant.float32}.get(variant.name, variant.int8)
+    assert type(estimator.blocks[0].qk.matrix) is expected
 
 
 def test_the_vocoders_transforms_are_torchs_own_in_chunks_too(family):

@@ -1,6 +1,5 @@
 """Turns chunks of codes into samples, and hands those to their jobs."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -29,7 +28,6 @@ class CodecProgress:
 
     generation: Generation
     state: StreamState | None = None
-    load: float = math.inf  # the best real-time factor of a chunk
     remaining: Iterator[np.ndarray] | None = None  # the work that a `StepwiseCodec` has left after the last chunk
 
 
@@ -40,7 +38,7 @@ class Chunk:
     codes: np.ndarray  # [frames, codebooks]
     last: bool
     deadline: float
-    pace: float  # how long a step has been taking
+    step: float  # seconds that a frame's codes have been taking
     outcome: Future[None] = field(default_factory=Future)
 
 
@@ -111,8 +109,10 @@ class ChunkDecoder:
         listener.stages["codec"] += seconds
         if not np.isfinite(samples).all():
             raise SynthesisFailed(NOT_FINITE)
-        if len(samples):
-            frames = max(len(samples) / self.family.frame_samples, len(chunk.codes), self.limits.codec_block)
-            chunk.progress.load = min(chunk.progress.load, seconds / (frames * self.limits.frame_seconds))
-            listener.prebuffer = scheduler.prebuffer(self.limits, chunk.pace, seconds, chunk.progress.load)
-            chunk.job.deliver(samples)
+        if not len(samples):
+            return
+        if listener.dry_at is None:
+            frames = max(len(samples) / self.family.frame_samples, len(chunk.codes))
+            start = scheduler.plan_start(self.limits, chunk.step, seconds, frames, tight=listener.tight)
+            listener.prebuffer, listener.tight = start
+        chunk.job.deliver(samples)

@@ -21,6 +21,7 @@ from .job import Job
 from .loop import fail, note_start, status_of
 from .prefix_cache import PrefixCache
 
+RECENT_STEPS = 9  # from which the next one's time is predicted
 RECENT_SEGMENTS = 16  # from which the length of a leading silence is predicted
 
 
@@ -59,7 +60,9 @@ class FrameWorker:
         )
         self.batch_size = 0
         self._progress: dict[Job, JobProgress] = {}
-        self._step_times = deque([frame_seconds], maxlen=9)
+        self._step_times = deque([frame_seconds], maxlen=RECENT_STEPS)
+        self._frame_times = deque([frame_seconds], maxlen=RECENT_STEPS)  # the same steps without their decoding
+        self._codec_is_warm = False
         self._silences = deque[int](maxlen=RECENT_SEGMENTS)  # frames, at the start of the latest segments
         self._share = scheduler.BackgroundShare()
         self._codec_thread = CodecThread(ChunkDecoder(family, runner, self.limits), runner.codec_batch)
@@ -110,12 +113,14 @@ class FrameWorker:
         if rows:
             self.batch_size = len(rows)
             self._frame_or_isolate(rows)
+        if is_typical := rows and not plan.prefill:
+            self._frame_times.append(time.perf_counter() - start)
 
         jobs, statuses = self._statuses(jobs, background_turn)
         pace = median(self._step_times)
         chunks = scheduler.choose_chunks(statuses, self.limits, pace, min(self._silences, default=0))
-        self._decode([self._chunk(jobs[index], statuses[index], count, pace) for index, count in chunks.items()])
-        if rows and not plan.prefill:
+        self._decode([self._chunk(jobs[index], statuses[index], count) for index, count in chunks.items()])
+        if is_typical:
             self._step_times.append(time.perf_counter() - start)
         _add_stage_time("host", rows, time.perf_counter() - began - self._in_stages)
         if all(job.done for job in jobs):
@@ -148,6 +153,7 @@ class FrameWorker:
             decoded=progress.decoded,
             undecoded=len(job.codes) - progress.decoded,
             decoding=progress.chunk is not None,
+            tight=job.listener.tight,
         )
 
     @contextmanager
@@ -235,18 +241,22 @@ class FrameWorker:
             self.prefix_cache.release(self._slot(job), failed=False)
             progress.slot = None
 
-    def _chunk(self, job: Job, status: scheduler.JobStatus, count: int, pace: float) -> Chunk:
+    def _chunk(self, job: Job, status: scheduler.JobStatus, count: int) -> Chunk:
         progress = self._progress[job]
         codes = np.array(job.codes[progress.decoded : progress.decoded + count], np.int64)
         progress.decoded += count
         last = progress.slot is None and progress.decoded == len(job.codes)
         deadline = time.perf_counter() + scheduler.deadline(status)
-        progress.chunk = Chunk(job, progress.codec, codes.reshape(count, self.family.codebooks), last, deadline, pace)
+        codes, step = codes.reshape(count, self.family.codebooks), median(self._frame_times)
+        progress.chunk = Chunk(job, progress.codec, codes, last, deadline, step)
         return progress.chunk
 
     def _decode(self, chunks: list[Chunk]) -> None:
         start = time.perf_counter()
         self._codec_thread.submit(chunks)
+        if chunks and not self._codec_is_warm:  # loading its kernels would slow the steps that set the first pace
+            wait([chunk.outcome for chunk in chunks])
+            self._codec_is_warm = True
         self._in_stages += time.perf_counter() - start
         for chunk in chunks:
             self._collect(chunk.job)

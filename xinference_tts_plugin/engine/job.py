@@ -26,6 +26,7 @@ class Listener:
         self.arrived = self.last_read = time.monotonic()
         self.dry_at: float | None = None  # when all that has been sent will have been played
         self.prebuffer = 0.0  # seconds of audio that last until the engine's next chunk
+        self.tight = False  # it keeps up only in longer chunks
         self.underruns = 0
         self._waited = False  # for the engine, since the last audio was sent
         self.stages: dict[str, float] = defaultdict(float)  # seconds of the engine's time, by stage
@@ -82,7 +83,7 @@ class Listener:
             ahead = self.jobs[: self.jobs.index(job)] if job in self.jobs else []
             awaited = self.live and all(earlier.done for earlier in ahead)
             ready = sum(other.unread for other in [*ahead, job] if other.readable) / self.samples_per_second
-            if self.dry_at is None and not ready:
+            if self.dry_at is None and not ready and not job.heard:
                 return awaited, None
             return awaited, self.buffered(now) + ready
 

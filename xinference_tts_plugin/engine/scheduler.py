@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 LOW_SLACK = 0.5  # seconds of playback left, below which a stream is about to run dry
 PATIENCE = 2.0  # seconds without progress, after which a job is starved
 BACKGROUND_TURN = 0.1  # seconds, or one step if that is longer
 SHORTEST_CHUNK, LONGEST_CHUNK = 0.06, 1.3  # seconds of audio
-STUTTER_CHUNK = 0.32  # where gaps cannot be avoided, longer and so cheaper chunks make fewer of them
+STEADY_CHUNK = 0.32  # costs little more for each frame than the longest
+TIGHT_LOAD, CURABLE_LOAD = 0.85, 1.3  # real-time factors in short chunks, between which steady ones avoid the gaps
 JITTER = 1.25  # how much longer than the last one a chunk may take
 SILENT_CHUNK = 0.32  # the most leading silence to decode at once, in case the speech starts sooner than expected
 
@@ -46,6 +48,7 @@ class JobStatus:
     decoded: int = 0  # frames
     undecoded: int = 0
     decoding: bool = False  # the codec has a chunk of it in hand
+    tight: bool = False  # see `Start`
     background_turn: bool = False  # in this step, background work goes first
 
     @property
@@ -178,8 +181,9 @@ def chunk_frames(status: JobStatus, limits: Limits, pace: float, silence: int = 
     longest = LONGEST_CHUNK / limits.frame_seconds
     if not status.awaited:
         return _whole_frames(longest) + look_ahead
-    behind = status.decoded and not status.unheard and pace > limits.frame_seconds
-    shortest = (STUTTER_CHUNK if behind else SHORTEST_CHUNK) / limits.frame_seconds
+    # Where gaps cannot be avoided, longer and so cheaper chunks make fewer of them.
+    behind = status.decoded and not status.unheard and (status.tight or pace > limits.frame_seconds)
+    shortest = (STEADY_CHUNK if behind else SHORTEST_CHUNK) / limits.frame_seconds
     # A codec that has fallen behind the frames catches up in chunks that are long, and so cheap.
     backlog = status.undecoded if limits.concurrent_codec and status.decoded else 0
     frames = _whole_frames(min(max((status.slack or 0.0) / 2 / pace, shortest, backlog), longest))
@@ -190,18 +194,27 @@ def chunk_frames(status: JobStatus, limits: Limits, pace: float, silence: int = 
     return frames + look_ahead
 
 
-def prebuffer(limits: Limits, pace: float, codec_seconds: float, codec_load: float) -> float:
-    """Seconds of audio that a listener needs at the start, to last until the next chunk.
+class Start(NamedTuple):
+    """How a stream should begin."""
 
-    `codec_seconds` is what the latest chunk took, and `codec_load` the codec's best real-time factor so far.
+    prebuffer: float  # seconds of audio that its listener needs, to last until the next chunk
+    tight: bool  # the shortest chunks cost so much that it would never gain the slack for longer ones
+
+
+def plan_start(limits: Limits, step: float, codec: float, frames: float, *, tight: bool) -> Start:
+    """`step` is what a frame's codes take, and `codec` what the latest chunk of `frames` took, in seconds.
+
     Where a stream is too slow to avoid gaps, nothing is held back.
     """
-    load = max(pace / limits.frame_seconds, codec_load)
-    if load > 1:
-        return 0.0
-    frames = max(_whole_frames(SHORTEST_CHUNK / limits.frame_seconds), limits.codec_block)
-    next_chunk = max(frames * pace, codec_seconds)
-    return max(JITTER * next_chunk, min(2 * next_chunk, frames * limits.frame_seconds))
+    frames = max(frames, limits.codec_block)
+    pace = max(step, codec / frames) if limits.concurrent_codec else step + codec / frames
+    load = pace / limits.frame_seconds
+    tight = tight or load > TIGHT_LOAD
+    if load > (1 if frames >= _whole_frames(STEADY_CHUNK / limits.frame_seconds) else CURABLE_LOAD):
+        return Start(0.0, tight)
+    chunk = max(_whole_frames((STEADY_CHUNK if tight else SHORTEST_CHUNK) / limits.frame_seconds), limits.codec_block)
+    wait = max(chunk * pace, codec)
+    return Start(max(JITTER * wait, min(2 * wait, chunk * limits.frame_seconds)), tight)
 
 
 def choose_chunks(statuses: Sequence[JobStatus], limits: Limits, pace: float, silence: int = 0) -> dict[int, int]:
