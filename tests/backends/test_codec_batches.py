@@ -78,7 +78,7 @@ def test_not_a_bit_depends_on_a_neighbour_even_one_that_is_not_finite(streams):
 class Uncaptured:
     """Runs a graph's function on its fixed inputs, which is all that a CPU can do."""
 
-    def __init__(self, function, examples, pool):
+    def __init__(self, function, examples, pool, state):
         self.function, self.inputs = function, [example.clone() for example in examples]
 
     def __call__(self):

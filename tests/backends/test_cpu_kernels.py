@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -11,13 +12,13 @@ from torch import nn
 from tests.support.signals import snr_db
 from tests.support.stacks import CONFIGS, noise, optimized, run_in_pieces, seeded, seeded_transformer
 from xinference_tts_plugin import InvalidRequest
-from xinference_tts_plugin.backends.cpu import tiles, variants
+from xinference_tts_plugin.backends.cpu import overlap, tiles, variants
 from xinference_tts_plugin.backends.cpu.depth_decoder import KernelDepthDecoder
 from xinference_tts_plugin.backends.cpu.layers import KernelLinear
 from xinference_tts_plugin.backends.cpu.primitives import I8, I32
 from xinference_tts_plugin.backends.cpu.quantizing import ROTATION
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
-from xinference_tts_plugin.backends.cpu.thread_pool import ThreadPool, cpu_quota, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import WORKERS, ThreadPool, cpu_quota, thread_count
 from xinference_tts_plugin.backends.cpu.transformer import KernelTransformer
 from xinference_tts_plugin.backends.cpu.variants import VARIANTS, available_variants, chosen_variant
 from xinference_tts_plugin.backends.cpu.vectors import Vector
@@ -42,6 +43,51 @@ def test_linear(variant, rows, inputs, outputs):
         y = KernelLinear(layer, kind, POOL)(x)
         assert y.shape == (rows, outputs)
         assert rows == 0 or snr_db(layer(x), y) > floor
+
+
+@pytest.fixture(params=[variant.int16 for variant in VARIANTS if variant.int16], ids=lambda kind: kind.__name__)
+def int16(request):
+    """These tiles name no instruction, so any processor can check them all."""
+    return request.param
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 1, 32), (15, 129, 71), (401, 300, 1), (0, 8, 8)])
+def test_linear_in_int16(int16, rows, inputs, outputs):
+    layer, x = linear_of(noise(outputs, inputs), noise(outputs, seed=1)), noise(rows, inputs, seed=2)
+    y = KernelLinear(layer, int16, POOL)(x)
+    assert y.shape == (rows, outputs)
+    assert rows == 0 or snr_db(layer(x), y) > 75
+
+
+def test_int16_holds_the_largest_sums_and_keeps_zeros_and_nan(int16):
+    x = torch.cat([noise(5, 256).sign(), 1e6 * torch.eye(256)[:2], 1e-9 * noise(2, 256), torch.zeros(1, 256)])
+    layer = KernelLinear(linear_of(x), int16, POOL)  # each row meets itself, which gives the product of the norms
+    assert torch.allclose(layer(x).diagonal(), x.square().sum(1), rtol=1e-3, atol=0)
+    x[1, 200] = torch.nan
+    assert layer(x).isnan().all(1).tolist() == [row == 1 for row in range(len(x))]
+
+
+def test_convolutions_in_int16_give_the_same_bits_in_any_chunks(int16):
+    reference = optimized(seeded(Chain(Conv(131, 64, 7, dilation=3), SnakeBeta(64), Upsample(64, 9, 4, 2))))
+    fast, x, state = copy.deepcopy(reference), noise(250, 131), StreamState()
+    use_kernels(fast, int16, POOL)
+    whole = fast(x, StreamState())
+    assert snr_db(reference(x, StreamState()), whole) > 70
+    assert torch.equal(torch.cat([fast(part, state) for part in x.split([1, 0, 7, 242])]), whole)
+
+
+def test_a_grouped_convolution(variant):
+    reference, x = seeded(nn.Sequential(nn.Conv1d(30, 21, 5, groups=3))), noise(2, 30, 17)
+    use_kernels(fast := copy.deepcopy(reference), variant.float32, POOL)
+    assert not list(fast.parameters()) and snr_db(reference(x), fast(x)) > 120
+
+
+def test_avx2s_pairs_of_products_do_not_saturate(variant):
+    """The largest weights meet neighbours of every size, whose rounding may add up."""
+    sizes = torch.linspace(0, 1, 500)[:, None]
+    rotated = torch.stack([sizes, 1 - sizes], dim=2).repeat(1, 32, 1).flatten(1)
+    weight, x = torch.ones(1, 64) @ ROTATION.T, rotated @ ROTATION.T
+    assert torch.allclose(KernelLinear(linear_of(weight), variant.int8, POOL)(x), x @ weight.T, rtol=0.02)
 
 
 def test_sums_do_not_saturate_at_the_extremes(variant):
@@ -175,20 +221,39 @@ def test_convolutions(variant, pieces):
     assert snr_db(run(reference, [600]), run(fast, pieces)) > 105
 
 
-def test_callers_who_share_a_pool_each_get_their_own_result():
+@pytest.mark.parametrize("counted", [0, 2, 4])
+def test_callers_who_share_a_pool_each_get_their_own_result(counted):
     layer = KernelLinear(linear_of(noise(300, 64)), chosen_variant().int8, POOL)
     inputs = [noise(9, 64, seed=seed) for seed in range(4)]
     expected, agreed = [layer(x) for x in inputs], []
 
-    def repeat(x, y):
-        agreed.append(all(torch.equal(layer(x), y) for _ in range(300)))
+    def repeat(index):
+        if index % 2:
+            POOL.use_second_lane()
+        with POOL.calling() if index < counted else nullcontext():
+            agreed.append(all(torch.equal(layer(inputs[index]), expected[index]) for _ in range(300)))
 
-    threads = [threading.Thread(target=repeat, args=pair) for pair in zip(inputs, expected, strict=True)]
+    threads = [threading.Thread(target=repeat, args=(index,)) for index in range(4)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
     assert agreed == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("threads", "all_cores", "one_fewer", "pays"),
+    [(2, 0.013, 0.016, True), (2, 0.022, 0.043, False), (2, 0.0001, 0.0001, False), (1, 0.02, 0.02, False)],
+)
+def test_the_codec_gets_a_core_where_the_transformers_hardly_miss_it(threads, all_cores, one_fewer, pays, monkeypatch):
+    pool, backbone, clock = ThreadPool(threads), seeded_transformer("qwen3"), [0.0]
+
+    def step(*_):
+        clock[0] += all_cores if pool.wake()[WORKERS] == threads - 1 else one_fewer
+
+    backbone.register_forward_hook(step)
+    monkeypatch.setattr(overlap, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    assert overlap.overlap_pays(backbone, pool) == pays
 
 
 @pytest.mark.parametrize(

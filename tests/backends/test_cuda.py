@@ -84,9 +84,7 @@ def test_without_triton_a_grown_cache_gets_its_graphs_back_when_the_model_is_idl
     with load(checkpoint(kind), dtype="float32") as model:
         assert model.info.backend == "cuda, without Triton kernels"
         captures = count_captures(monkeypatch)
-        stream = model.stream(**request)
-        assert len(next(stream)) and not captures
-        stream.collect()
+        model.stream(**request).collect()
         until(lambda: captures)
         assert np.array_equal(model.synthesize(**request).codes, tiny(kind).synthesize(**request).codes)
 

@@ -15,6 +15,7 @@ from tests.support.signals import snr_db
 from tests.support.timing import ENDLESS_FRAMES, until
 from xinference_tts_plugin import Overloaded, SynthesisFailed, load
 from xinference_tts_plugin.backends import pytorch
+from xinference_tts_plugin.backends.cpu import runner as cpu_runner
 from xinference_tts_plugin.engine import loop
 
 KIND = "qwen3-customvoice"
@@ -67,6 +68,20 @@ def test_a_codec_beside_the_frames_holds_none_of_them_up(tiny, checkpoint, monke
         with pytest.raises(SynthesisFailed, match="NaN"):
             model.synthesize(**REQUESTS[0])
     assert "tts-codec" not in {thread.name for thread in threading.enumerate()}
+
+
+@pytest.mark.parametrize("kind", [KIND, "cosyvoice3-0.5b"])
+def test_a_cpu_that_overlaps_its_codec_gives_the_same_speech(tiny, checkpoint, clip, monkeypatch, kind):
+    voice = {} if kind == KIND else {"prompt_speech": clip, "prompt_text": "Words."}
+    requests = [({"seed": n, "max_new_tokens": 12 + n, **voice}, n % 2 == 0) for n in range(4)]
+    expected = [tiny(kind, "int8").start("Hello.", options, live=live).collect() for options, live in requests]
+    monkeypatch.setattr(cpu_runner, "overlap_pays", lambda *_: True)
+    with load(checkpoint(kind), device="cpu") as model:
+        assert "tts-codec" in {thread.name for thread in threading.enumerate()}
+        streams = [model.start("Hello.", options, live=live) for options, live in requests]
+        for alone, speech in zip(expected, [stream.collect() for stream in streams], strict=True):
+            assert np.array_equal(alone.codes, speech.codes)
+            assert snr_db(alone.audio, speech.audio) > (100 if kind == KIND else 50)
 
 
 def test_the_int8_path_follows_the_reference(tiny):

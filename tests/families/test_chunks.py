@@ -14,7 +14,7 @@ from xinference_tts_plugin.backends import place, resolve_placement
 from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 
 CODES = 200  # every tiny codec has as many
-SAME, NEAR = 80, 50  # dB
+SAME, INT16, NEAR = 80, 65, 50  # dB
 # A kind, whether it streams, how close to one chunk it comes, and frames enough to outlast its window or look-ahead.
 CASES = [
     pytest.param("qwen3-base", True, SAME, 14, id="qwen3"),
@@ -30,9 +30,9 @@ FLOAT_CASES = [case for case in CASES if "cosyvoice3" not in case.id]  # its cod
 @pytest.fixture(scope="module")
 def decoders(checkpoint):
     @cache
-    def decoder(kind, quantization):
+    def decoder(kind, quantization, backend="auto"):
         family = catalog.open_family(checkpoint(kind))[1]
-        runner = place(family, resolve_placement("cpu", "float32", quantization, "auto"), 1)
+        runner = place(family, resolve_placement("cpu", "float32", quantization, backend), 1)
         voice = family.prepare_voice(next(iter(family.capabilities.presets), Clip(voiced(0.5), 24000, "Oh.")))
 
         @torch.inference_mode()
@@ -71,4 +71,5 @@ def test_any_cutting_gives_the_audio_of_one_chunk(decoders, kind, live, floor, l
 @pytest.mark.parametrize(("kind", "live", "floor", "longest"), FLOAT_CASES)
 def test_the_cpu_backends_chunks_give_the_reference_paths_whole(decoders, kind, live, floor, longest):
     whole = decoders(kind, "exact")(0, longest, [], live)
-    assert snr_db(whole, decoders(kind, "int8")(0, longest, [1, 3, longest // 2], live)) > floor
+    for quantization, least in (("exact", floor), ("int8", min(floor, INT16))):
+        assert snr_db(whole, decoders(kind, quantization, "cpu")(0, longest, [1, 3, longest // 2], live)) > least

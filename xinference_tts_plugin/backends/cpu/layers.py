@@ -1,5 +1,7 @@
 """Kernels for linear layers and streaming convolutions."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy import float32 as f32
@@ -103,6 +105,12 @@ def _directly(
 
 
 @entry
+def _by_group(pool: np.ndarray, matrix: Matrix, x: np.ndarray, out: np.ndarray) -> None:
+    for group, row in np.ndindex(x.shape[:2]):
+        convolve(pool, matrix, group, x[group, row], np.int64(1), out[group, row, :0], out[group, row])
+
+
+@entry
 def _by_channel(
     pool: np.ndarray, taps: np.ndarray, bias: np.ndarray, x: np.ndarray, dilation: int, out: np.ndarray
 ) -> None:
@@ -121,6 +129,27 @@ class KernelGelu(nn.Module):
         out = np.empty_like(rows)
         _activated(self.pool.wake(), rows, TANH_GELU, np.empty((2, 0), f32), out)
         return torch.from_numpy(out.reshape(x.shape))
+
+
+class KernelGroupedConv(nn.Module):
+    """Replaces an `nn.Conv1d` with groups and a bias, and with no stride, padding or dilation."""
+
+    def __init__(self, source: Any, kind: type[Matrix], pool: ThreadPool) -> None:
+        super().__init__()
+        self.groups, self.inputs, self.outputs = source.groups, source.in_channels, source.out_channels
+        self.reach, self.pool = source.kernel_size[0] - 1, pool
+        pairs = zip(source.weight.mT.chunk(self.groups), source.bias.chunk(self.groups), strict=True)
+        self.matrix = pack(kind, self.groups, pairs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[batch, inputs, time] -> [batch, outputs, time - reach]."""
+        batch, inputs, time = x.shape
+        if inputs != self.inputs:
+            raise ValueError(f"expected {self.inputs} channels, got a tensor of shape {list(x.shape)}")
+        rows = x.unflatten(1, (self.groups, -1)).permute(1, 0, 3, 2).contiguous()
+        out = x.new_empty(self.groups, batch, time - self.reach, self.outputs // self.groups)
+        _by_group(self.pool.wake(), self.matrix, rows.numpy(), out.numpy())
+        return out.permute(1, 0, 3, 2).flatten(1, 2)
 
 
 class KernelConv(StreamingModule):

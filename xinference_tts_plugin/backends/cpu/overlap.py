@@ -12,7 +12,7 @@ from loguru import logger
 from ...modeling.transformer import Transformer
 from .thread_pool import ThreadPool
 
-MOST_SLOWDOWN = 1.6  # of a step without one core. On two cores, 2 would break even if nothing else were lost.
+MOST_SLOWDOWN = 1.9  # of a step without one core. On two cores, 2 would mean that nothing waits on memory.
 SHORTEST_STEP = 0.002  # seconds; under that the time is Python's, which two threads cannot share
 TRIES = 3
 

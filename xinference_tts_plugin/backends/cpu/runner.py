@@ -21,7 +21,7 @@ from ..pytorch import TorchRunner
 from ..runner import Batch, Placement, StepOutput
 from .attention import KernelAttention
 from .depth_decoder import KernelDepthDecoder
-from .layers import KernelGelu, KernelLinear, kernel_conv
+from .layers import KernelGelu, KernelGroupedConv, KernelLinear, kernel_conv
 from .overlap import overlap_pays
 from .packing import SKIPPING
 from .sampler import KernelSampler
@@ -45,6 +45,8 @@ def _kernel_for(
             return KernelLinear(layer, kind, pool)
         case Conv():
             return kernel_conv(layer, kind, pool)
+        case nn.Conv1d(stride=(1,), padding=(0,), dilation=(1,), bias=Tensor()) if layer.groups > 1:
+            return KernelGroupedConv(layer, kind, pool)
         case PrefixAttention():
             return KernelAttention(kind, pool)
         case Sampler():
@@ -66,7 +68,12 @@ def quantize_codec(codec: Codec, variant: Variant, pool: ThreadPool) -> None:
     kinds: dict[int, type[Matrix]] = {}  # by the layer's id, so that each is freed once it is replaced
     for name, layer in codec.named_modules():
         for pattern, kind in choices:
-            if kind and pattern and re.fullmatch(pattern, name) and isinstance(layer, nn.Linear | Conv | Transformer):
+            if (
+                kind
+                and pattern
+                and re.fullmatch(pattern, name)
+                and isinstance(layer, nn.Linear | nn.Conv1d | Transformer)
+            ):
                 kinds.setdefault(id(layer), kind)
     swap(codec, lambda layer: _kernel_for(layer, kinds[id(layer)], pool, None) if id(layer) in kinds else None)
 

@@ -55,7 +55,8 @@ class CapturedChunk:
             _copy(list(after.head(len(codes)).tensors.values()), [state.tensors[owner] for owner in after.stacked])
             return [samples]
 
-        self.before, self.after, self.graph = before, after, Graph(decode, [codes], pool)
+        self.before, self.after = before, after
+        self.graph = Graph(decode, [codes], pool, list(before.head(len(codes)).tensors.values()))
 
     def __call__(self, codes: Tensor, states: Sequence[StreamState]) -> Tensor:
         self.graph.inputs[0][: len(codes)] = codes

@@ -21,11 +21,22 @@ class ReplayDiffers(RuntimeError):
 
 
 class Graph:
-    """Write to `inputs`, replay, and use the outputs before any other graph of the same pool runs."""
+    """Write to `inputs`, replay, and use the outputs before any other graph of the same pool runs.
 
-    def __init__(self, function: Callable[..., Sequence[Tensor]], examples: Sequence[Tensor], pool: Any) -> None:
-        self.inputs = [example.clone() for example in examples]
+    `state` is what else the function reads and may overwrite.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        examples: Sequence[Tensor],
+        pool: Any,
+        state: Sequence[Tensor] = (),
+    ) -> None:
+        self.inputs, saved = [example.clone() for example in examples], [tensor.clone() for tensor in state]
         expected = [output.clone() for output in function(*self.inputs)]  # this also compiles and tunes
+        for tensor, before in zip(state, saved, strict=True):
+            tensor.copy_(before)
         self._graph = torch.cuda.CUDAGraph()
         # Callers' threads may be encoding voices on this device meanwhile.
         with _ONE_AT_A_TIME:
