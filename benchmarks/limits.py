@@ -3,6 +3,7 @@
 python -m benchmarks.limits FOLDER [FOLDER ...]
 
 The work is counted as the model defines it, so a convolution that takes a short cut can come out under 1x.
+The stages take turns here, each with all the cores.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from numba import njit
 from torch import nn
 
 from xinference_tts_plugin import Model, load
-from xinference_tts_plugin.backends.cpu import depth_decoder, layers, transformer
+from xinference_tts_plugin.backends.cpu import depth_decoder, layers, runner, transformer
 from xinference_tts_plugin.backends.cpu.attention import KernelAttention
 from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool, thread_count
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
@@ -120,12 +121,13 @@ def counting(family: Any) -> Iterator[Counter[str]]:
             case layers.KernelConv():
                 taps = (layer.left + layer.right) // layer.dilation + 1
                 terms = taps * (1 if isinstance(layer, layers.DepthwiseConv) else layer.inputs)
-            case nn.Conv1d():
-                terms = layer.weight[0].numel()
+            case layers.KernelGroupedConv():
+                terms = (layer.reach + 1) * layer.inputs // layer.groups
             case KernelAttention():
                 terms = 2 * float(inputs[3].float().mean())
             case transformer.KernelTransformer():
-                terms = _bytes(*layer.weights[:4]) / 4 / output.shape[-1]
+                c = layer.config
+                terms = c.layers * (c.head_dim * (c.heads + sum(c.qkv_heads)) + 3 * c.mlp_width)
             case _:
                 return
         counts["int8" if layer in quantised else "float32"] += 2 * terms * output.numel()
@@ -172,7 +174,10 @@ def take(model: Model, frames: int) -> list[float]:
 
 
 def row(folder: Path, quantization: str, seconds: float, takes: int) -> str:
-    with load(folder, "cpu", quantization=quantization) as model:
+    with (
+        patch.object(runner, "overlap_pays", return_value=False),
+        load(folder, "cpu", quantization=quantization) as model,
+    ):
         model.stream(TEXT, max_new_tokens=1).collect()  # leaves the prompt in the cache
         frames = round(seconds / model._engine.limits.frame_seconds)
         figures = np.median([take(model, frames) for _ in range(takes)], axis=0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from tests.audio.test_mixing import ffmpeg_lufs
 from tests.books.test_listening import read_cues
@@ -10,9 +11,10 @@ from tests.support.signals import snr_db
 from tests.support.timing import until
 from tests.support.trained import OPTIONS
 from tests.support.whisper import transcribe, word_error_rate
-from xinference_tts_plugin import load
+from xinference_tts_plugin import catalog, load
 from xinference_tts_plugin.audio import decode_clip, encode
 from xinference_tts_plugin.books import Output, narrate, read_document
+from xinference_tts_plugin.modeling.streaming import StreamState
 from xinference_tts_plugin.synthesizers import LocalSynthesizer
 
 RATE = 24000
@@ -36,6 +38,13 @@ def test_paragraphs_end_by_themselves_and_lose_the_silence_at_their_edges(model,
         loud = np.flatnonzero(np.abs(samples) > 0.02) / RATE
         assert loud[0] < 0.1 and len(samples) / RATE - loud[-1] < 0.2
     assert snr_db(whole.audio, model.stream("\n\n".join(sentences), **OPTIONS).collect().audio) > 60
+
+
+def test_the_default_codec_is_close_to_float32_on_trained_weights(model, trained_checkpoint, sentences):
+    codes = torch.from_numpy(model.synthesize(sentences[0], **OPTIONS).codes.T)
+    with torch.inference_mode():
+        expected = catalog.open_family(trained_checkpoint)[1].codec.float()(codes, StreamState())
+        assert snr_db(expected, model._family.codec(codes, StreamState())) > 65
 
 
 @pytest.mark.download

@@ -169,9 +169,11 @@ class FrameModel(nn.Module, ABC):
 
 
 class Codec(nn.Module, ABC):
-    """Stays float32. A backend may swap every `Transformer`, `Conv` and `PrefixAttention` in it."""
+    """Float32, but for the layers that it names. A backend may swap each shared layer in it."""
 
-    capturable = True  # its state soon stops changing shape and it never syncs, so a chunk can be a CUDA graph
+    # It takes a batch of streams, its state soon stops changing shape and it never syncs, so a chunk can be a CUDA
+    # graph. With no look-ahead, a state of zeros must also be the same as an empty one.
+    capturable = True
     int8_safe: str | None = None  # a pattern for the names of linear layers that a backend may quantise
     int8_sensitive: str | None = None  # of those to quantise only where int8 is much faster than int16
     # A pattern for the first layers, which see few rows and so wait on their weights. They end before the first long
@@ -183,7 +185,7 @@ class Codec(nn.Module, ABC):
         """From the next codes [frames, codebooks], possibly none, the samples that are final by now.
 
         After `state.last` that is all of them. How the codes are cut into chunks does not change the samples,
-        unless the codec looks less far ahead for a live stream.
+        unless the codec looks less far ahead for a live stream. In a batch, all tensors have the streams first.
         """
 
 

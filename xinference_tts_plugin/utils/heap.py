@@ -29,7 +29,7 @@ def drop_pages(address: int, size: int) -> None:
 
 
 def return_freed_memory() -> None:
-    """`trim_heap` after a collection. That can take 0.1 s, so a loop calls `trim_heap` instead."""
+    """`trim_heap` after a collection, which can take 0.1 s."""
     if gc.get_freeze_count():  # a collection is quick only if the heap is frozen, as in a replica
         gc.collect()
     trim_heap()

@@ -7,7 +7,6 @@ which differs between processors, and so is measured.
 import time
 
 import torch
-from loguru import logger
 
 from ...modeling.transformer import Transformer
 from .thread_pool import ThreadPool
@@ -33,5 +32,4 @@ def overlap_pays(backbone: Transformer, pool: ThreadPool) -> bool:
         all_cores = min(seconds() for _ in range(1 + TRIES))  # the first loads the kernel and maps the weights
         with pool.calling():
             one_fewer = min(seconds() for _ in range(TRIES))
-    logger.debug("A step takes {:.1f} ms, and {:.1f} ms with one core fewer", 1000 * all_cores, 1000 * one_fewer)
     return all_cores > SHORTEST_STEP and one_fewer < MOST_SLOWDOWN * all_cores
