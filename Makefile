@@ -27,7 +27,7 @@ quick: $(INSTALLED)
 # The GPU's tests, and its benchmark at 10 and 20 requests a second. MODEL= is a name or a folder.
 gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice
 gpu: $(INSTALLED)
-	$(BIN)/python -m pytest tests/backends/test_cuda.py
+	$(BIN)/python -m pytest tests/backends/test_triton_kernels.py tests/backends/test_cuda.py
 	$(BIN)/xinference-tts bench "$(MODEL)" --device cuda --streams 1,8,32 --rate 10,20 --frames 63
 
 # The kernels' tests on an emulated ARM processor. The script says what it needs.
