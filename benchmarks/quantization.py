@@ -22,7 +22,7 @@ from xinference_tts_plugin.backends.cpu.variants import chosen_variant
 from xinference_tts_plugin.checkpoints.checkpoint import Checkpoint, without_weights
 from xinference_tts_plugin.checkpoints.names import WeightFile, under
 from xinference_tts_plugin.modeling.config import Qwen2Config
-from xinference_tts_plugin.modeling.passes import fuse_projections, linear_of
+from xinference_tts_plugin.modeling.passes import compute_weights, fuse_projections, linear_of
 from xinference_tts_plugin.modeling.transformer import LLAMA_NAMES, Transformer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
@@ -46,6 +46,7 @@ def main() -> None:
         nn.ModuleDict({"stack": stack, "table": embedding})
     )
     fuse_projections(stack)
+    compute_weights(stack)
     table = embedding.weight.float()
     exact = nn.ModuleDict({"stack": stack, "head": linear_of(table)}).float().requires_grad_(False)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
