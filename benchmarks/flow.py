@@ -29,7 +29,7 @@ def codec_of(model: Model) -> Any:
 
 def run_as_upstream(codec: Any) -> None:
     """Keep nothing between chunks, and hold tokens back until upstream would decode them."""
-    codec.flow.max_cached, codec.flow._prefixes = 0, {}
+    codec.flow.cache_bytes, codec.flow._prefixes = 0, {}
     waiting: list[torch.Tensor] = []
     hops: Iterator[int] = itertools.chain([50], itertools.repeat(100))
     due = 0

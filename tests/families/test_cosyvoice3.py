@@ -10,14 +10,16 @@ from tests.support.signals import snr_db, voiced
 from tests.support.stacks import noise
 from tests.tiny.cosyvoice3 import CHUNK, CODES
 from xinference_tts_plugin.backends import Placement, place
+from xinference_tts_plugin.backends.cpu.attention import KernelAttention
 from xinference_tts_plugin.backends.cpu.layers import KernelLinear
-from xinference_tts_plugin.backends.cpu.runner import use_kernels
+from xinference_tts_plugin.backends.cpu.runner import quantize_codec, use_kernels
 from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool
 from xinference_tts_plugin.backends.cpu.variants import available_variants
 from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 from xinference_tts_plugin.modeling.sampler import Sampling
 from xinference_tts_plugin.modeling.streaming import StreamState
 from xinference_tts_plugin.thirdparty.cosyvoice3 import CosyVoice3
+from xinference_tts_plugin.thirdparty.cosyvoice3.flow import STEPS
 from xinference_tts_plugin.thirdparty.cosyvoice3.language_model import CosyGeneration
 from xinference_tts_plugin.thirdparty.cosyvoice3.source import SourceState
 from xinference_tts_plugin.thirdparty.cosyvoice3.tags import END_OF_PROMPT, TAGS
@@ -156,7 +158,7 @@ def test_a_stream_solves_each_frame_once_however_its_tokens_arrive(family, voice
 @pytest.mark.parametrize("max_cached", [0, 55])
 def test_past_the_memory_bound_a_stream_recomputes_and_gives_the_same_audio(family, voice, max_cached):
     flow, (expected,) = family.codec.flow, decoded(family, voice, [33])[0]
-    flow.max_cached, kept = max_cached, []
+    flow.cache_bytes, kept = max_cached * flow.frame_bytes, []
     flow._prefixes.clear()
     gc.collect()
     family.codec.register_forward_hook(lambda *_: kept.append(sum(solved.frames for solved in flow._cached)))
@@ -205,6 +207,19 @@ def test_queries_and_keys_stay_wide_unless_int8_is_much_faster(checkpoint, varia
     assert type(estimator.blocks[0].to_v.matrix) is type(estimator.blocks[1].mlp[2].matrix) is variant.int8
     expected = {"avx2": variant.int16, "plain": variant.float32}.get(variant.name, variant.int8)
     assert type(estimator.blocks[0].qk.matrix) is expected
+
+
+@pytest.mark.parametrize("variant", available_variants().values(), ids=available_variants())
+def test_the_quantised_flow_caches_half_the_bytes_and_reads_them_as_pytorch_does(family, variant):
+    flow, wide = family.codec.flow, family.codec.flow.frame_bytes
+    quantize_codec(family.codec, variant, shared_pool())
+    _, cache = flow.estimator(noise(2, 10, 320), STEP, torch.full((2, 10), 10), [])
+    assert STEPS * (cache.keys.nbytes + cache.values.nbytes) == 10 * flow.frame_bytes == 10 * wide / 2
+
+    reference = flow.estimator.blocks[0].attention
+    q, k, v = noise(3, 2, 70, 3, 20)
+    inputs = q, k.bfloat16().split(33, 1), v.bfloat16().split(33, 1), torch.arange(1, 71).repeat(2, 1)
+    assert snr_db(reference(*inputs), KernelAttention(reference, variant.float32, shared_pool())(*inputs)) > 100
 
 
 def test_the_vocoders_transforms_are_torchs_own_in_chunks_too(family):

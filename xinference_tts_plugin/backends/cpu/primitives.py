@@ -114,22 +114,10 @@ def bits_of_float(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def floats_at(typing: Any, address: Any) -> Any:
+def pointer_at(typing: Any, address: Any, kind: Any) -> Any:
+    """To numbers of a NumPy type."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], F32.as_pointer())
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
 
-    return types.CPointer(types.float32)(types.int64), emit
-
-
-def prefetch_line(builder: Any, pointer: Any) -> None:
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
-
-
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    """Start to read a line into the cache. The address need not be valid."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        prefetch_line(builder, builder.inttoptr(values[0], I8.as_pointer()))
-
-    return types.void(types.int64), emit
+    return types.CPointer(kind.instance_type)(types.int64, kind), emit

@@ -48,7 +48,7 @@ def _kernel_for(
         case nn.Conv1d(stride=(1,), padding=(0,), dilation=(1,), bias=Tensor()) if layer.groups > 1:
             return KernelGroupedConv(layer, kind, pool)
         case PrefixAttention():
-            return KernelAttention(kind, pool)
+            return KernelAttention(layer, kind, pool)
         case Sampler():
             return KernelSampler(layer)
     return None
@@ -62,11 +62,16 @@ def use_kernels(module: nn.Module, kind: type[Matrix], pool: ThreadPool, coarse:
 
 
 def quantize_codec(codec: Codec, variant: Variant, pool: ThreadPool) -> None:
-    """Replace the layers that the codec allows in integers, where the processor gains by that."""
+    """Replace the layers that the codec allows in integers, where the processor gains by that.
+
+    Keys and values that it caches become bfloat16, whose rounding is far smaller than int8's.
+    """
     sensitive = variant.int8 if variant.fast_int8 else None
     choices = (codec.int8_safe, variant.int8), (codec.int8_sensitive, sensitive), (codec.int16_safe, variant.int16)
     kinds: dict[int, type[Matrix]] = {}  # by the layer's id, so that each is freed once it is replaced
     for name, layer in codec.named_modules():
+        if isinstance(layer, PrefixAttention):
+            layer.cache_dtype = torch.bfloat16
         for pattern, kind in choices:
             if (
                 kind

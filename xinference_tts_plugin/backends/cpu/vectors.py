@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from .primitives import ARM, I8, I32, I64, call, prefetch_line
+from .primitives import ARM, I8, I32, I64, call
 
 Value = Any
 Vector = ir.VectorType
@@ -79,4 +79,4 @@ class Code:
 
     def prefetch(self, pointer: Value, size: int, ahead: int) -> None:
         for line in range(0, size, 64):
-            prefetch_line(self.b, self.at(pointer, ahead + line))
+            call(self.b, "llvm.prefetch.p0", ir.VoidType(), self.at(pointer, ahead + line), I32(0), I32(3), I32(1))
