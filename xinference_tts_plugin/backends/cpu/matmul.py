@@ -16,8 +16,8 @@ BLOCK = 192  # rows in a task: their inputs stay in the second-level cache while
 
 @parallel
 def _quantize(row: int, matrix: Matrix, x: np.ndarray, out: np.ndarray) -> None:
-    for group in range(out.shape[1] // GROUP_BYTES):
-        quantize_group(matrix, x[row, group * GROUP :], out[row, group * GROUP_BYTES :])
+    for group in range(len(out)):
+        quantize_group(matrix, x[row, group * GROUP :], out[group, row])
 
 
 @parallel
@@ -33,9 +33,9 @@ def _operand(pool: np.ndarray, matrix: Matrix, x: np.ndarray) -> np.ndarray:
 @overload(_operand)
 def _operand_for(pool: Any, matrix: Any, x: Any) -> Any:
     def quantized(pool: Any, matrix: Any, x: Any) -> Any:
-        out = np.empty((len(x), -(-x.shape[1] // GROUP) * GROUP_BYTES), np.uint8)
+        out = np.empty((-(-x.shape[1] // GROUP), len(x), GROUP_BYTES), np.uint8)
         _quantize(pool, len(x), (matrix, x, out))
-        return out
+        return out.transpose(1, 0, 2)
 
     def wide(pool: Any, matrix: Any, x: Any) -> Any:
         inputs = x.shape[1]

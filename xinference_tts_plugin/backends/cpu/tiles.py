@@ -16,7 +16,7 @@ from .primitives import F32, I8, I16, I32, I64, call
 from .variants import GROUP, GROUP_BYTES, LAYOUTS, PLANES, WIDE_GROUP, WIDE_GROUP_BYTES, Layout
 from .vectors import Code, Value, Vector
 
-PREFETCH = 2048  # bytes ahead of the weights in hand
+PREFETCH = 8192  # bytes ahead of the weights in hand
 
 
 class Tile(NamedTuple):
@@ -101,20 +101,21 @@ def _add_quads_neon(
 
 
 def _add_integers(
-    code: Code, layout: Layout, totals: list[list[Value]], tile: Tile, rows: list[Value], size: Value
+    code: Code, layout: Layout, totals: list[list[Value]], tile: Tile, x: Value, groups: Value, group_stride: Value
 ) -> None:
-    """totals[row][half] += rows · tile, for rows of `size` bytes in groups as `quantize_group` writes them."""
+    """totals[row][half] += x · tile, for x as `quantize_group` writes it.
+
+    A group's rows lie side by side, so that one register addresses them all.
+    """
     b, lanes = code.b, layout.lanes
     ints, piece = Vector(I32, lanes), 4 * layout.columns
     sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
     pieces = GROUP * layout.bits // 32
-    if layout.dot == "neon":
-        add_quads, together = _add_quads_neon, PLANES
-    else:
-        add_quads, together = _add_quads, PLANES if len(rows) < 4 else 2  # more would make LLVM spill the sums
-    with cgutils.for_range(b, b.sdiv(size, I64(GROUP_BYTES))) as group:
+    add_quads = _add_quads_neon if layout.dot == "neon" else _add_quads
+    together = 2 if layout.dot == "avx2" and len(totals) >= 4 else PLANES  # more would make LLVM spill the sums
+    with cgutils.for_range(b, groups) as group:
         weights = code.at(tile.weights, group.index, pieces // PLANES * piece)
-        inputs = [code.at(row, group.index, GROUP_BYTES) for row in rows]
+        inputs = [code.at(code.at(x, group.index, group_stride), row, GROUP_BYTES) for row in range(len(totals))]
         for row, halves in zip(inputs, sums, strict=True):
             for half in halves:
                 b.store(code.splat(code.load(row, I32, GROUP + 4), lanes) if layout.offset else ints(None), half)
@@ -194,7 +195,7 @@ def multiply_tile(
     """out[:n, column:] = skip + bias + the convolution of x with `tile`, for as many rows n as fit. Returns n.
 
     `matrix` only names the layout. x has `(taps - 1) * dilation` more rows than out, and skip as many or none.
-    Only floats and int16 can have more than one tap.
+    Only floats and int16 can have more than one tap. In 8 bits, x is [rows, groups, bytes].
     """
     layout = LAYOUTS[matrix.instance_class]
     floats = Vector(F32, layout.lanes)
@@ -203,7 +204,7 @@ def multiply_tile(
         code, kinds = Code(context, b), signature.args
         weights, (_, tile_bytes), (plane_bytes, _) = code.array(kinds[1], values[1])
         (factors, (factor_count,), _), (biases, _, _) = (code.array(kinds[i], values[i]) for i in (2, 3))
-        inputs, (height, _), (row_bytes, _) = code.array(kinds[4], values[4])
+        inputs, (height, groups, *_), (row_bytes, group_stride, *_) = code.array(kinds[4], values[4])
         skips, (skip_rows, _), _ = code.array(kinds[6], values[6])
         outputs, (left, width), (out_bytes, _) = code.array(kinds[7], values[7])
         spacing, first_column = values[5], values[8]
@@ -227,16 +228,22 @@ def multiply_tile(
             for total, cell, mask in cells(outputs):
                 code.store_some(b.load(total), cell, mask)
 
-        def multiply(count: int) -> None:
-            start = [code.load(biases, floats, half * 4 * layout.lanes) for half in range(2)]
-            totals = [[cgutils.alloca_once_value(b, half) for half in start] for _ in range(count)]
+        def add_taps(totals: list[list[Value]]) -> None:
+            add = _add_int16 if layout.dot else _add_float
             with cgutils.for_range(b, taps) as tap:
                 top = code.at(inputs, b.mul(tap.index, spacing), row_bytes)
-                rows = [code.at(top, row, row_bytes) for row in range(count)]
-                add = {32: _add_float, 16: _add_int16}.get(layout.bits, _add_integers)
+                rows = [code.at(top, row, row_bytes) for row in range(len(totals))]
                 tap_weights = code.at(weights, tap.index, b.sdiv(tile_bytes, taps))
                 tap_scales = code.at(factors, b.mul(tap.index, I64(2)), b.sdiv(factor_count, taps))
                 add(code, layout, totals, Tile(tap_weights, plane_bytes, tap_scales), rows, row_bytes)
+
+        def multiply(count: int) -> None:
+            start = [code.load(biases, floats, half * 4 * layout.lanes) for half in range(2)]
+            totals = [[cgutils.alloca_once_value(b, half) for half in start] for _ in range(count)]
+            if layout.bits <= 8:
+                _add_integers(code, layout, totals, Tile(weights, plane_bytes, factors), inputs, groups, group_stride)
+            else:
+                add_taps(totals)
             # AMD's masked stores take tens of cycles each, so only a matrix's last tile has them.
             with b.if_else(b.icmp_signed(">=", columns, I32(layout.columns))) as (whole, partial):
                 with whole:
