@@ -3,6 +3,7 @@
 import copy
 import threading
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -27,6 +28,7 @@ from xinference_tts_plugin.modeling.layers import SnakeBeta
 from xinference_tts_plugin.modeling.passes import linear_of
 from xinference_tts_plugin.modeling.sampler import Sampler, SamplingBatch, TopPMode
 from xinference_tts_plugin.modeling.streaming import Chain, Conv, Residual, StreamState, Upsample
+from xinference_tts_plugin.modeling.transformer import Transformer
 
 POOL = ThreadPool(3)
 
@@ -153,6 +155,13 @@ def test_transformer(variant, name):
     for kind, floor in ((variant.float32, 90), (variant.int8, 28)):
         fast = KernelTransformer(copy.deepcopy(reference), kind, POOL)
         assert snr_db(expected, run_in_pieces(fast, x, [1, 2, 130, 17], capacity)) > floor
+
+
+@pytest.mark.parametrize("head_dim", [64, 80, 128])
+def test_attention_with_heads_of_a_vector_and_more(head_dim):
+    reference, x = optimized(seeded(Transformer(replace(CONFIGS["qwen3"], head_dim=head_dim)))), noise(2, 150, 96)
+    fast = KernelTransformer(copy.deepcopy(reference), chosen_variant().float32, POOL)
+    assert snr_db(run_in_pieces(reference, x, 150), run_in_pieces(fast, x, [1, 149])) > 90
 
 
 def test_a_transformer_in_int4_is_smaller_and_still_follows():

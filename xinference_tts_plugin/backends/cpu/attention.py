@@ -12,10 +12,10 @@ from numpy import float32 as f32
 from torch import Tensor, nn
 
 from ...modeling.attention import PrefixAttention
-from .elementwise import exp
+from .elementwise import exp, maximum
 from .jit import entry, leaf
 from .packing import pack
-from .primitives import F32, I32, I64, bits_of_float, float_from_bits, pointer_at
+from .primitives import F32, I32, I64, float_from_bits, pointer_at
 from .thread_pool import ThreadPool, parallel
 from .tiles import multiply_tile
 from .variants import LAYOUTS, Matrix
@@ -25,18 +25,9 @@ QUERIES = 60  # at a time, so that their scores stay in the cache
 
 
 @leaf
-def _ordered(bits: np.int32) -> np.int32:
-    """Floats' bits as integers in the same order, and back: LLVM vectorises only the integers' maximum."""
-    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
-
-
-@leaf
 def _softmax(scores: np.ndarray, count: int) -> None:
     """Over the first `count`, in place. The rest become 0."""
-    top = np.int32(-(2**31))
-    for i in range(count):
-        top = max(top, _ordered(bits_of_float(scores[i])))
-    highest, total = float_from_bits(_ordered(top)), f32(0)
+    highest, total = maximum(scores, count), f32(0)
     for i in range(count):
         scores[i] = exp(scores[i] - highest)
         total += scores[i]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from .jit import leaf
-from .primitives import float_from_bits
+from .primitives import bits_of_float, float_from_bits
 
 
 @leaf
@@ -46,6 +46,21 @@ def gelu(x: f32) -> f32:
 @leaf
 def tanh_gelu(x: f32) -> f32:
     return x / (f32(1) + exp(f32(-2 * math.sqrt(2 / math.pi)) * (x + f32(0.044715) * x * x * x)))
+
+
+@leaf
+def _ordered(bits: np.int32) -> np.int32:
+    """Floats' bits as integers in the same order, and back: LLVM vectorises only the integers' maximum."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@leaf
+def maximum(x: np.ndarray, count: int) -> f32:
+    """Of the first `count`."""
+    top = np.int32(-(2**31))
+    for i in range(count):
+        top = max(top, _ordered(bits_of_float(x[i])))
+    return float_from_bits(_ordered(top))
 
 
 @leaf

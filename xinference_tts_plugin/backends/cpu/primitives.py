@@ -23,9 +23,9 @@ else:
 binding.add_symbol("tts_yield_core", ctypes.cast(_yield, ctypes.c_void_p).value)
 
 
-def call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, returns: Any, *arguments: Any, fastmath: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, fastmath=fastmath)
 
 
 def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from ...modeling.kv_cache import KVCache
 from ...modeling.transformer import Transformer
-from .elementwise import exp, rms_norm, silu
-from .jit import entry, inner, leaf
+from .cached_attention import attention
+from .elementwise import rms_norm, silu
+from .jit import entry, inner
 from .matmul import project
 from .packing import pack
-from .primitives import SCRATCH, bits_of_float, float_from_bits, scratch
+from .primitives import bits_of_float, float_from_bits
 from .thread_pool import ThreadPool, parallel
 from .variants import Matrix
 
@@ -47,78 +48,6 @@ def _gate(token: int, gate_up: np.ndarray, out: np.ndarray) -> None:
     gate, up, row = gate_up[token], gate_up[token, out.shape[1] :], out[token]
     for i in range(len(row)):
         row[i] = silu(gate[i]) * up[i]
-
-
-@leaf
-def _rotate(head: np.ndarray, norms: np.ndarray, which: int, eps: f32, rotation: np.ndarray, out: np.ndarray) -> None:
-    if len(norms):
-        rms_norm(head, norms[which], eps, head)
-    cos, sin, half = rotation[0], rotation[1], len(head) // 2
-    first, second, out_second = head[:half], head[half:], out[half:]
-    for i in range(half):
-        a, b = first[i], second[i]
-        out[i], out_second[i] = a * cos[i] - b * sin[i], b * cos[i] + a * sin[i]
-
-
-@leaf
-def _attend(q: np.ndarray, keys: np.ndarray, values: np.ndarray, first: int, end: int, out: np.ndarray) -> None:
-    """Softmax attention over positions [first, end), a block at a time with a running maximum."""
-    scores, capacity, size = scratch(), len(keys), len(q)
-    scale, highest, total = f32(1) / np.sqrt(f32(size)), f32(-1e30), f32(0)
-    out[:] = 0
-    while first < end:
-        entry = first % capacity
-        count = min(SCRATCH, end - first, capacity - entry)
-        block_keys, block_values, before = keys[entry:], values[entry:], highest
-        for t in range(count):
-            score = f32(0)
-            for i in range(size):
-                score += q[i] * block_keys[t, i]
-            scores[t] = score * scale
-            highest = max(highest, scores[t])
-        fade = exp(before - highest)
-        total *= fade
-        for t in range(count):
-            scores[t] = exp(scores[t] - highest)
-            total += scores[t]
-        for i in range(size):
-            out[i] *= fade
-        for t in range(count):
-            share = scores[t]
-            for i in range(size):
-                out[i] += share * block_values[t, i]
-        first += count
-    for i in range(size):
-        out[i] /= total
-
-
-@parallel
-def _attention(
-    task: int,
-    qkv: np.ndarray,  # [rows, steps, heads + 2 kv_heads, head_dim]
-    norms: np.ndarray,
-    eps: f32,
-    rotations: np.ndarray,  # [rows, steps, 2, head_dim / 2]
-    cache: np.ndarray,  # [2, slots, kv_heads, capacity, head_dim]
-    slots: np.ndarray,
-    starts: np.ndarray,
-    window: int,
-    out: np.ndarray,  # [rows, steps, heads, head_dim]
-) -> None:
-    """One row's key/value head and the query heads that share it, step after step."""
-    heads, kv_heads, capacity = out.shape[2], cache.shape[2], cache.shape[3]
-    row, kv_head = task // kv_heads, task % kv_heads
-    keys, values = cache[0, slots[row], kv_head], cache[1, slots[row], kv_head]
-    group = heads // kv_heads
-    for step in range(out.shape[1]):
-        position, token, rotation = starts[row] + step, qkv[row, step], rotations[row, step]
-        _rotate(token[heads + kv_head], norms, np.int64(1), eps, rotation, keys[position % capacity])
-        value, stored = token[heads + kv_heads + kv_head], values[position % capacity]
-        for i in range(len(value)):
-            stored[i] = value[i]
-        for head in range(kv_head * group, (kv_head + 1) * group):
-            _rotate(token[head], norms, np.int64(0), eps, rotation, token[head])
-            _attend(token[head], keys, values, max(0, position + 1 - window), position + 1, out[row, step, head])
 
 
 @inner
@@ -159,7 +88,7 @@ def forward(
         _normalize(pool, tokens, (x, weights.norms[layer, 0], eps, normed))
         project(pool, weights.qkv, layer, normed, nothing, qkv.reshape(tokens, -1))
         arguments = qkv, weights.qk_norms[layer], eps, rotations, cache[layer], slots, starts, weights.window, attended
-        _attention(pool, rows * kv_heads, arguments)
+        attention(pool, rows * kv_heads, arguments)
         project(pool, weights.out, layer, attended.reshape(tokens, -1), x, x)
         _normalize(pool, tokens, (x, weights.norms[layer, 1], eps, normed))
         project(pool, weights.gate_up, layer, normed, nothing, gate_up)
