@@ -74,10 +74,18 @@ def test_chunks_start_at_one_frame_and_grow_with_slack():
 
 
 def test_a_machine_that_cannot_keep_up_uses_longer_chunks_after_the_first():
-    assert [scheduler.chunk_frames(status, LIMITS, pace=0.2) for status in (stream(None), stream(0.0, decoded=1))] == [
-        1,
-        4,
-    ]
+    statuses = stream(None), stream(0.0, decoded=1, underran=True)
+    assert [scheduler.chunk_frames(status, LIMITS, pace=0.2) for status in statuses] == [1, 4]
+
+
+def test_a_few_slow_steps_do_not_make_a_stream_wait_for_a_chunk_that_its_slack_cannot_bridge():
+    assert scheduler.chunk_frames(stream(0.1, decoded=30), LIMITS, pace=0.085) == 1
+
+
+def test_first_audio_waits_for_a_second_frame_only_where_a_late_step_and_codec_would_leave_a_gap():
+    limits = replace(LIMITS, concurrent_codec=True)
+    assert scheduler.plan_start(limits, 0.05, 0.03, 1, tight=False).prebuffer <= limits.frame_seconds
+    assert scheduler.plan_start(limits, 0.062, 0.045, 1, tight=False).prebuffer > limits.frame_seconds
 
 
 def test_an_ended_job_is_decoded_even_with_nothing_left():

@@ -154,6 +154,7 @@ class FrameWorker:
             undecoded=len(job.codes) - progress.decoded,
             decoding=progress.chunk is not None,
             tight=job.listener.tight,
+            underran=job.listener.underruns > 0,
         )
 
     @contextmanager

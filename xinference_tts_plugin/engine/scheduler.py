@@ -11,7 +11,7 @@ BACKGROUND_TURN = 0.1  # seconds, or one step if that is longer
 SHORTEST_CHUNK, LONGEST_CHUNK = 0.06, 1.3  # seconds of audio
 STEADY_CHUNK = 0.32  # costs little more for each frame than the longest
 TIGHT_LOAD, CURABLE_LOAD = 0.85, 1.3  # real-time factors in short chunks, between which steady ones avoid the gaps
-JITTER = 1.25  # how much longer than the last one a chunk may take
+JITTER = 0.25  # the share by which a step, or a call of the codec, may take longer than the last one
 SILENT_CHUNK = 0.32  # the most leading silence to decode at once, in case the speech starts sooner than expected
 
 
@@ -49,6 +49,7 @@ class JobStatus:
     undecoded: int = 0
     decoding: bool = False  # the codec has a chunk of it in hand
     tight: bool = False  # see `Start`
+    underran: bool = False  # its listener has heard a gap
     background_turn: bool = False  # in this step, background work goes first
 
     @property
@@ -181,8 +182,9 @@ def chunk_frames(status: JobStatus, limits: Limits, pace: float, silence: int = 
     longest = LONGEST_CHUNK / limits.frame_seconds
     if not status.awaited:
         return _whole_frames(longest) + look_ahead
-    # Where gaps cannot be avoided, longer and so cheaper chunks make fewer of them.
-    behind = status.decoded and not status.unheard and (status.tight or pace > limits.frame_seconds)
+    # Where gaps cannot be avoided, longer and so cheaper chunks make fewer of them. The first is itself a gap.
+    too_slow = status.underran and pace > limits.frame_seconds
+    behind = status.decoded and not status.unheard and (status.tight or too_slow)
     shortest = (STEADY_CHUNK if behind else SHORTEST_CHUNK) / limits.frame_seconds
     # A codec that has fallen behind the frames catches up in chunks that are long, and so cheap.
     backlog = status.undecoded if limits.concurrent_codec and status.decoded else 0
@@ -214,7 +216,8 @@ def plan_start(limits: Limits, step: float, codec: float, frames: float, *, tigh
         return Start(0.0, tight)
     chunk = max(_whole_frames((STEADY_CHUNK if tight else SHORTEST_CHUNK) / limits.frame_seconds), limits.codec_block)
     wait = max(chunk * pace, codec)
-    return Start(max(JITTER * wait, min(2 * wait, chunk * limits.frame_seconds)), tight)
+    margin = JITTER * max(chunk * (step + codec / frames), codec)  # side by side or in turn, both can be late
+    return Start(max(wait + margin, min(2 * wait, chunk * limits.frame_seconds)), tight)
 
 
 def choose_chunks(statuses: Sequence[JobStatus], limits: Limits, pace: float, silence: int = 0) -> dict[int, int]:
