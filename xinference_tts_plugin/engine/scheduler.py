@@ -216,7 +216,7 @@ def plan_start(limits: Limits, step: float, codec: float, frames: float, *, tigh
         return Start(0.0, tight)
     chunk = max(_whole_frames((STEADY_CHUNK if tight else SHORTEST_CHUNK) / limits.frame_seconds), limits.codec_block)
     wait = max(chunk * pace, codec)
-    margin = JITTER * max(chunk * (step + codec / frames), codec)  # side by side or in turn, both can be late
+    margin = JITTER * max(wait, chunk * step + codec)  # side by side or in turn, both can be late
     return Start(max(wait + margin, min(2 * wait, chunk * limits.frame_seconds)), tight)
 
 
