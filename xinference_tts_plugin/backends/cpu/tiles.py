@@ -16,8 +16,6 @@ from .primitives import F32, I8, I16, I32, I64, call
 from .variants import GROUP, GROUP_BYTES, LAYOUTS, PLANES, WIDE_GROUP, WIDE_GROUP_BYTES, Layout
 from .vectors import Code, Value, Vector
 
-PREFETCH = 8192  # bytes ahead of the weights in hand
-
 
 class Tile(NamedTuple):
     weights: Value  # in the first plane
@@ -62,7 +60,7 @@ def _quads(code: Code, layout: Layout, stored: list[Value]) -> Iterator[list[Val
     """For each four inputs, their weights in the tile's two halves: a lane for each column, a byte for each input."""
     b, ints = code.b, Vector(I32, layout.lanes)
     for pointer in stored:
-        code.prefetch(pointer, 4 * layout.columns, PREFETCH // PLANES)
+        code.prefetch(pointer, 4 * layout.columns, layout.prefetch // PLANES)
         pair = [code.load(pointer, ints, half * 4 * layout.lanes) for half in range(2)]
         if layout.bits == 8:
             yield pair
@@ -142,7 +140,7 @@ def _add_int16(
             b.store(ints(None), half)
         with cgutils.for_range(b, pairs) as pair:
             weights = code.at(code.at(tile.weights, group.index, WIDE_GROUP // 2 * piece), pair.index, piece)
-            code.prefetch(weights, piece, PREFETCH)
+            code.prefetch(weights, piece, layout.prefetch)
             both = [b.sext(code.load(weights, words, half * 4 * lanes), wide) for half in range(2)]
             for row, halves in zip(inputs, sums, strict=True):
                 x = b.sext(b.bitcast(code.splat(code.load(code.at(row, pair.index, 4), I32, 4), lanes), words), wide)
@@ -163,7 +161,7 @@ def _add_scaled(
     """totals += a group's integer sums, times the columns' scales and the one at `scale_at` in each row."""
     b, lanes = code.b, layout.lanes
     ints, floats = Vector(I32, lanes), Vector(F32, lanes)
-    code.prefetch(weight_scales, 2 * layout.columns, PREFETCH // PLANES)
+    code.prefetch(weight_scales, 2 * layout.columns, layout.prefetch // PLANES)
     for half in range(2):
         bfloats = code.load(weight_scales, Vector(I16, lanes), 2 * lanes * half)
         scales = b.bitcast(b.shl(b.zext(bfloats, ints), ints([16] * lanes)), floats)
@@ -180,7 +178,7 @@ def _add_float(
     b, lanes = code.b, layout.lanes
     with cgutils.for_range(b, b.sdiv(size, I64(4))) as channel:
         weights = code.at(tile.weights, channel.index, 4 * layout.columns)
-        code.prefetch(weights, 4 * layout.columns, PREFETCH)
+        code.prefetch(weights, 4 * layout.columns, layout.prefetch)
         pair = [code.load(weights, Vector(F32, lanes), half * 4 * lanes) for half in range(2)]
         for row, halves in zip(rows, totals, strict=True):
             x = code.splat(code.load(code.at(row, channel.index, 4), F32), lanes)

@@ -83,6 +83,11 @@ class Layout:
     def columns(self) -> int:
         return 2 * self.lanes
 
+    @property
+    def prefetch(self) -> int:
+        """Bytes ahead of the weights in hand. AVX-512 (on Zen 5) gains by a distance that slows AVX2 (on Zen 3)."""
+        return 8192 if self.lanes == 16 else 2048
+
 
 LAYOUTS: dict[Any, Layout] = {
     Float512: Layout(16, (8, 4, 2, 1)),
