@@ -25,8 +25,7 @@ def _for_channels(code: Code, size: Value, body: Callable[[Value, Value | None],
     with cgutils.for_range(b, whole) as vector:
         body(b.mul(vector.index, I64(lanes)), None)
     with b.if_then(b.icmp_signed(">", rest, I32(0))):
-        mask = b.icmp_signed("<", Vector(I32, lanes)(list(range(lanes))), code.splat(rest, lanes))
-        body(b.mul(whole, I64(lanes)), mask)
+        body(b.mul(whole, I64(lanes)), code.mask(range(lanes), rest))
 
 
 @intrinsic

@@ -84,7 +84,7 @@ def quantize_group(typing: Any, matrix: Any, x: Any, out: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
         code = Code(context, b)
         (source, (size,), _), (target, _, _) = (code.array(signature.args[i], values[i]) for i in (1, 2))
-        mask = b.icmp_signed("<", ints(list(range(GROUP))), code.splat(b.trunc(size, I32), GROUP))
+        mask = code.mask(range(GROUP), b.trunc(size, I32))
         group = b.fmul(code.load_some(source, floats, mask), floats(SIGNS))
         for bit in (1 << power for power in range(GROUP.bit_length() - 1)):
             signs = floats([-1.0 if lane & bit else 1.0 for lane in range(GROUP)])

@@ -208,10 +208,7 @@ def multiply_tile(
         spacing, first_column = values[5], values[8]
         taps = b.add(b.sdiv(b.sub(height, left), spacing), I64(1))
         columns = b.trunc(b.sub(width, first_column), I32)
-        masks = [
-            b.icmp_signed("<", Vector(I32, layout.lanes)(list(lanes)), code.splat(columns, layout.lanes))
-            for lanes in (range(layout.lanes), range(layout.lanes, layout.columns))
-        ]
+        masks = [code.mask(lanes, columns) for lanes in (range(layout.lanes), range(layout.lanes, layout.columns))]
 
         def finish(totals: list[list[Value]], masks: list[Value]) -> None:
             def cells(base: Value) -> Iterator[tuple[Value, Value, Value]]:

@@ -30,6 +30,10 @@ class Code:
     def load(self, pointer: Value, kind: Any, offset: int = 0) -> Value:
         return self.b.load(self.b.bitcast(self.at(pointer, offset), kind.as_pointer()), align=1)
 
+    def mask(self, lanes: range, count: Value) -> Value:
+        """Which of `lanes` are under `count`, an int32."""
+        return self.b.icmp_signed("<", Vector(I32, len(lanes))(list(lanes)), self.splat(count, len(lanes)))
+
     def load_some(self, pointer: Value, kind: Any, mask: Value | None) -> Value:
         """Floats, with zeros in the last lanes if `mask` leaves them out. Their memory is not touched."""
         if mask is None:
