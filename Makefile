@@ -55,7 +55,7 @@ $(RUNNABLE): $(SETUP)
 	touch $@
 
 $(INSTALLED): $(SETUP)
-	$(INSTALL) -e ".[piper,dev]"
+	$(INSTALL) -e ".[piper,train,dev]"
 	touch $(RUNNABLE) $@
 
 # Pipecat and LiveKit pin libraries that we use too, so they live apart.

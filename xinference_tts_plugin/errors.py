@@ -39,6 +39,10 @@ class ModelLost(SynthesisFailed):
     """It was the model that broke down, and the request may succeed once that has been loaded again."""
 
 
+class TrainingFailed(SpeechError):
+    """A training broke down. Its last good checkpoint is kept."""
+
+
 def breakdown(error: Exception) -> SynthesisFailed:
     """A library's error as one of ours. Xinference would end the process for PyTorch's own out-of-memory error."""
     advice = f" {NEEDS_MEMORY}" if type(error).__name__.endswith("MemoryError") else ""

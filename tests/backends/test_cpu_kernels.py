@@ -19,7 +19,7 @@ from xinference_tts_plugin.backends.cpu.layers import KernelLinear
 from xinference_tts_plugin.backends.cpu.primitives import I8, I32
 from xinference_tts_plugin.backends.cpu.quantizing import ROTATION
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
-from xinference_tts_plugin.backends.cpu.thread_pool import WORKERS, ThreadPool, cpu_quota, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import WORKERS, ThreadPool, thread_count
 from xinference_tts_plugin.backends.cpu.transformer import KernelTransformer
 from xinference_tts_plugin.backends.cpu.variants import VARIANTS, available_variants, chosen_variant
 from xinference_tts_plugin.backends.cpu.vectors import Vector
@@ -29,6 +29,7 @@ from xinference_tts_plugin.modeling.passes import linear_of
 from xinference_tts_plugin.modeling.sampler import Sampler, SamplingBatch, TopPMode
 from xinference_tts_plugin.modeling.streaming import Chain, Conv, Residual, StreamState, Upsample
 from xinference_tts_plugin.modeling.transformer import Transformer
+from xinference_tts_plugin.utils.cgroups import cpu_quota
 
 POOL = ThreadPool(3)
 

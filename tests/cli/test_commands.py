@@ -1,5 +1,4 @@
 import inspect
-import io
 import subprocess
 import sys
 
@@ -7,23 +6,7 @@ import pytest
 
 from xinference_tts_plugin import InvalidRequest, catalog, load
 from xinference_tts_plugin.audio import decode_clip, encode
-from xinference_tts_plugin.cli import main
 from xinference_tts_plugin.engine import guard
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Run the command in an empty folder. Gives what it exits with, and what it printed."""
-
-    def run(*arguments, stdin=b""):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["xinference-tts", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, capsys.readouterr().out
-
-    return run
 
 
 def test_say_gives_the_model_its_options(run, checkpoint, tmp_path):

@@ -117,7 +117,7 @@ def test_the_passes_run_no_garbage_collection(opened, monkeypatch):
 
 
 def qwen3_sequence(family, segment, tokens):
-    prompt, later = family.prompter(segment)
+    prompt, later = family.prompter(TEXT, segment.voice, None, None, whole_text=segment.options.non_streaming_mode)
     text = later[torch.arange(len(tokens) - 1).clamp(max=len(later) - 1)]
     c = family.config.talker_config
     x = torch.cat([prompt, family.model.embed_frames(tokens[:-1]) + text])
@@ -165,22 +165,18 @@ def test_the_forward_gives_generations_logits_and_gradients_reach_every_weight(k
     # The sequence is the second row of a batch, and is padded at its end.
     steps, x = slice(len(x) - len(tokens), len(x)), torch.nn.functional.pad(x, (0, 0, 0, 3), value=1.0)
     batch = torch.stack([x.detach().flip(0), x])
-    if codes is None:
-        first, depth = family.model(batch), None
-    else:
-        targets = torch.zeros(*batch.shape[:2], codes.shape[1], dtype=torch.int64)
-        targets[1, steps] = codes
-        first, depth = family.model(batch, targets)
+    hidden = family.model.backbone(batch)[1, steps]
+    first, depth = (family.model(hidden), None) if codes is None else family.model(hidden, codes)
 
     assert len(tokens) >= STEPS
-    for expected, actual in zip(trace.vectors["first logits"], first[1, steps][:, ids], strict=True):
+    for expected, actual in zip(trace.vectors["first logits"], first[:, ids], strict=True):
         assert snr_db(expected, centred(actual)) > 80
-    loss = first[1, steps].logsumexp(-1).sum()
+    loss = first.logsumexp(-1).sum()
     if depth is not None:
-        generated = depth[1, steps, -generator.model.depth_decoder.count :, depth_ids].flatten(0, 1)
+        generated = depth[:, -generator.model.depth_decoder.count :, depth_ids].flatten(0, 1)
         for expected, actual in zip(trace.vectors["small stack logits"], generated, strict=True):
             assert snr_db(expected, centred(actual)) > 80
-        loss = loss + depth[1, steps].logsumexp(-1).sum()
+        loss = loss + depth.logsumexp(-1).sum()
     loss.backward()
     assert [
         name for name, weight in family.model.named_parameters() if weight.grad is None or not weight.grad.any()

@@ -12,9 +12,9 @@ from ..audio.subtitles import SUBTITLES, Cue
 from ..errors import InvalidRequest, unknown
 from ..utils.files import check_writable, replacing, write_file
 from ..utils.labels import shortened
+from ..utils.progress import ProgressTracker
 from .documents import Document
 from .plan import ChapterPlan, SegmentRequest
-from .progress import ProgressTracker
 from .workfolder import WorkFolder
 
 CHAPTER_PAUSE = 1.5  # seconds, at normal speed

@@ -11,10 +11,10 @@ from typing import Any
 from ..client import Reply
 from ..errors import InvalidRequest
 from ..synthesizers import Synthesizer
+from ..utils.progress import Progress, ProgressTracker
 from .assembly import Assembler, Flaw, Output
 from .documents import Document
 from .plan import BookOptions, SegmentRequest, plan_book
-from .progress import Progress, ProgressTracker
 from .workfolder import WorkFolder
 
 CONCURRENCY = 16  # segments at once, so that they share the model's batch

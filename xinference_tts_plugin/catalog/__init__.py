@@ -2,7 +2,19 @@
 
 from ..utils.wire import QUANTIZATIONS
 from .entry import HUBS, Entry, Source, entries, find
-from .families import open_family, recognise
+from .families import Location, locate, open_family, recognise
 from .hubs import download
 
-__all__ = ["HUBS", "QUANTIZATIONS", "Entry", "Source", "download", "entries", "find", "open_family", "recognise"]
+__all__ = [
+    "HUBS",
+    "QUANTIZATIONS",
+    "Entry",
+    "Location",
+    "Source",
+    "download",
+    "entries",
+    "find",
+    "locate",
+    "open_family",
+    "recognise",
+]

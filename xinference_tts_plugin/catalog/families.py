@@ -2,31 +2,86 @@
 
 from __future__ import annotations
 
+import math
 import os
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import CheckpointError
-from .adapters import refuse_adapters
+from ..errors import CheckpointError, InvalidRequest
+from .adapters import base_of, check_base, refuse_adapters
 from .entry import Entry, entries, find
 from .hubs import download, download_part, missing
+from .recognition import family_of_folder, representatives
 
 if TYPE_CHECKING:
     from ..modeling.family import Family
 
 
-def open_family(name_or_folder: str | os.PathLike[str], hub: str | None = None) -> tuple[str, Family]:
+@dataclass(frozen=True)
+class Location:
+    """Where a model's parts are, before anything is downloaded or read."""
+
+    name: str  # what to call it
+    entry: Entry
+    folder: Path | None  # None for the entry's own download
+    adapter: Path | None = None
+
+
+def open_family(
+    name_or_folder: str | os.PathLike[str],
+    hub: str | None = None,
+    adapter: str | os.PathLike[str] | None = None,
+    adapter_scale: float | None = None,
+) -> tuple[str, Family]:
     """Load a model of the catalog or a folder, and say what to call it. A name wins over a folder of that name."""
+    found = locate(name_or_folder, adapter)
+    if adapter_scale is not None:
+        if isinstance(adapter_scale, bool) or not isinstance(adapter_scale, Real) or not math.isfinite(adapter_scale):
+            raise InvalidRequest(f"Invalid adapter_scale {adapter_scale!r}: it must be a number, such as 0.5.")
+        if found.adapter is None:
+            raise InvalidRequest("adapter_scale is given, but there is no adapter. Give one, or leave the scale out.")
+    _check_installed(found.entry)
+    family = _build(found.entry, found.folder or download(found.entry, hub), hub)
+    if found.adapter is not None:
+        family.merge_adapter(found.adapter, 1.0 if adapter_scale is None else float(adapter_scale))
+    return found.name, family
+
+
+def locate(
+    name_or_folder: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None, preferred: str | None = None
+) -> Location:
+    """A fine-tune's own folder becomes the adapter of its base. For `preferred`, see `recognise`."""
+    added = None if adapter is None else Path(adapter).expanduser().absolute()
+    if added is not None and not os.path.exists(added):  # noqa: PTH110 (never raises)
+        raise CheckpointError(f"The adapter {added} does not exist. Give its folder, or a checkpoint's file.")
+    base: Entry | Path
     if _is_folder(name_or_folder):
-        folder = Path(name_or_folder).expanduser().absolute()
-        entry = recognise(folder)
-        _check_installed(entry)
-        return folder.name, _build(entry, folder, hub)
-    entry = find(str(name_or_folder))
-    _check_installed(entry)
-    return entry.name, _build(entry, download(entry, hub), hub)
+        base = folder = Path(name_or_folder).expanduser().absolute()
+        if not folder.is_dir():
+            hint = " A checkpoint of a training goes with its base, as the adapter." if folder.is_file() else ""
+            raise CheckpointError(
+                f"{folder} is not a folder. Give a model's folder, or one of: {', '.join(entries())}.{hint}"
+            )
+        if (own_base := base_of(folder)) is not None:
+            if added is not None:
+                raise InvalidRequest(f"{folder} is an adapter itself. Merge it first, or give its base in its place.")
+            base, added = own_base, folder
+        name = folder.name
+    else:
+        base = find(str(name_or_folder))
+        name = base.name
+    if isinstance(base, Path):
+        refuse_adapters(base, added)
+        found = Location(name, _best_match(base, preferred), base, added)
+    else:
+        found = Location(name, base, None, added)
+    if adapter is not None and added is not None:
+        check_base(added, found.entry, by_name=found.folder is None)
+    return found
 
 
 def _is_folder(value: str | os.PathLike[str]) -> bool:
@@ -37,20 +92,17 @@ def _is_folder(value: str | os.PathLike[str]) -> bool:
     return bool(value) and (Path(value).name != value or os.path.exists(value))  # noqa: PTH110 (never raises)
 
 
-def recognise(folder: Path, preferred: str | None = None) -> Entry:
+def recognise(folder: Path, preferred: str | None = None, adapter: str | os.PathLike[str] | None = None) -> Entry:
     """The model of the folder's family whose files it matches best, or the `preferred` one if that is of the family."""
-    from hydra.utils import get_object
+    return locate(folder, adapter, preferred).entry
 
-    if not folder.is_dir():
-        raise CheckpointError(f"{folder} is not a folder. Give a model's folder, or one of: {', '.join(entries())}.")
-    refuse_adapters(folder)
-    families = {entry.family: entry for entry in entries().values()}
-    for entry in families.values():
-        if get_object(entry.model["_target_"]).recognises(folder):
-            members = [member for member in entries().values() if member.family == entry.family]
-            return min(members, key=lambda member: (member.name != preferred, len(missing(folder, member.contents))))
-    expected = "; ".join(f"for {name}, files like {', '.join(entry.contents)}" for name, entry in families.items())
-    raise CheckpointError(f"{folder} holds no model that we know. Expected: {expected}.")
+
+def _best_match(folder: Path, preferred: str | None) -> Entry:
+    if (entry := family_of_folder(folder)) is None:
+        expected = "; ".join(f"for {e.family}, files like {', '.join(e.contents)}" for e in representatives())
+        raise CheckpointError(f"{folder} holds no model that we know. Expected: {expected}.")
+    members = [member for member in entries().values() if member.family == entry.family]
+    return min(members, key=lambda member: (member.name != preferred, len(missing(folder, member.contents))))
 
 
 def _check_installed(entry: Entry) -> None:

@@ -1,11 +1,11 @@
 """Strict loading of a folder's tensors into modules, and saving them again in the same layout."""
 
-import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,12 @@ from torch.nn.utils import parametrize
 from torch.overrides import TorchFunctionMode
 
 from ..errors import CheckpointError
+from .manifest import TRAINING
 from .names import WeightFile
 from .tensors import open_tensors, write_tensors
 from .weight_norm import GAIN, old_name, weight_norm
 
 MAPPED_BYTES = 1 << 16  # a tensor this large is left in its file, and so is read only if something needs its values
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(re.fullmatch(pattern, name) for pattern in patterns)
 
 
 class _NoInitialisation(TorchFunctionMode):
@@ -90,7 +87,7 @@ class StoredTensors:
         return view
 
     def refuse_extras(self) -> None:
-        if extra := sorted(name for name in self.names - self._claimed if not _matches(name, self.file.unused)):
+        if extra := sorted(name for name in self.names - self._claimed if not self.file.is_unused(name)):
             more = f" and {len(extra) - 1} more" if len(extra) > 1 else ""
             raise CheckpointError(f"{self.path} holds the tensor {extra[0]}{more}, which this model has no use for.")
 
@@ -114,27 +111,45 @@ class Checkpoint:
                 raise LookupError(f"The family's table of names has no row for {own}.")
 
     def load_part(self, module: nn.Module, name: str) -> None:
-        for file in self.files:
-            if any(own.partition(".")[0] == name for own in file.names):
-                _fill(module, name, StoredTensors(self.folder, file), check_only=False)
+        for file in self._files_of(name):
+            _fill(module, name, StoredTensors(self.folder, file), check_only=False)
 
-    def save(self, modules: nn.Module, folder: Path) -> None:
+    def file_of(self, name: str) -> WeightFile:
+        """The one file that holds a module."""
+        (file,) = self._files_of(name)
+        return file
+
+    def _files_of(self, name: str) -> list[WeightFile]:
+        return [file for file in self.files if any(own.partition(".")[0] == name for own in file.names)]
+
+    def save(self, modules: nn.Module, folder: Path, left_out: Collection[Path] = ()) -> None:
         """Copy the checkpoint to a new folder, with the tensors that `modules` hold in place of the stored ones."""
         weights = [f"{Path(file.path).stem}-*-of-*.safetensors" for file in self.files]
         weights += [f"{Path(file.path).name}*" for file in self.files]
-        shutil.copytree(
-            self.folder, folder, ignore=shutil.ignore_patterns(".*", *weights), copy_function=shutil.copyfile
-        )
-        loaded = {own: tensor for own, tensor in modules.state_dict().items() if not tensor.is_meta}
+        _copy_files(self.folder, folder, [".*", TRAINING, *weights], left_out)
+        loaded = {own: tensor for own, tensor in modules.state_dict(keep_vars=True).items() if not tensor.is_meta}
         for file in self.files:
             stored = StoredTensors(self.folder, file)
             ours = {stored.stored_name(own): tensor for own, tensor in loaded.items() if file.stored_name(own)}
+            kept = {id(ours[name]) for name in stored.names & ours.keys()}
+            untied = {name for name, tensor in ours.items() if id(tensor) not in kept}
             tensors = {
-                name: (ours[name] if name in ours else stored.read(name)).to("cpu", copy=True).contiguous()
-                for name in sorted(stored.names)
-                if not name.endswith(".scales")  # an int8 export is saved as floats
+                name: (ours[name] if name in ours else stored.read(name)).detach().to("cpu", copy=True).contiguous()
+                for name in sorted(stored.names | untied)
+                if not name.endswith(".scales") and not name.startswith(file.dropped)  # int8 is saved as floats
             }
             write_tensors(folder / file.path, tensors)
+
+
+def _copy_files(source: Path, target: Path, ignored: Sequence[str], left_out: Collection[Path]) -> None:
+    """Unlike `shutil.copytree`, it keeps an error's number, and does not copy a read-only folder's permissions."""
+    target.mkdir(parents=True)
+    for path in source.iterdir():
+        if path not in left_out and not any(fnmatch(path.name, pattern) for pattern in ignored):
+            if path.is_dir():
+                _copy_files(path, target / path.name, ignored, left_out)
+            else:
+                shutil.copyfile(path, target / path.name)
 
 
 def _fill(module: nn.Module, prefix: str, stored: StoredTensors, *, check_only: bool) -> None:

@@ -52,6 +52,10 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8-sig"))
 
 
+def edit_json(path: Path, **changes: Any) -> None:
+    path.write_text(json.dumps(read_json(path) | changes, indent=2, ensure_ascii=False), encoding="utf-8")
+
+
 def read_yaml(path: Path) -> Any:
     """A HyperPyYAML tag gives the plain value under it: nothing that it names is imported. `${...}` is just text."""
     with reading(path):

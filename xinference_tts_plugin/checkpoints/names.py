@@ -18,9 +18,13 @@ class WeightFile:
     names: Mapping[str, str]
     unused: tuple[str, ...] = ()  # patterns of stored names that no module of ours has
     wrapper: str | None = None  # the prefix under which a training checkpoint holds these tensors
+    dropped: tuple[str, ...] = ()  # the starts of stored names that are not saved again
 
     def stored_name(self, own: str) -> str | None:
         return _translate(own, self.names.items())
+
+    def is_unused(self, stored: str) -> bool:
+        return any(re.fullmatch(pattern, stored) for pattern in self.unused)
 
     def own_name(self, stored: str) -> str | None:
         return _translate(stored, ((theirs, ours) for ours, theirs in self.names.items()))

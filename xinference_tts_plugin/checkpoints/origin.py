@@ -5,12 +5,13 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, NamedTuple, Self
 
 from .checkpoint import Checkpoint
+from .manifest import PEFT_CONFIG
 from .tensors import shard_paths
 
 CONFIG_BYTES = 32 << 20  # a file up to this size may be a config or a tokenizer
@@ -40,19 +41,27 @@ class Origin:
     arguments: str  # of the family's constructor
     stamps: Mapping[Path, Stamp]  # of the files in the folder and its subfolders, before any was read
     seconds: float  # when those were taken
+    adapter: tuple[Path, ...] = ()  # its files
 
     @classmethod
     def of(cls, folder: Path, arguments: Mapping[str, Any]) -> Self:
         seconds, paths = time.time(), sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
         return cls(folder, repr(sorted(arguments.items())), _stamps(paths), seconds)
 
+    def adapted(self, adapter: Path, scale: float) -> Self:
+        """With an adapter that is about to be read."""
+        own = sorted(adapter.glob("[!.]*")) if adapter.is_dir() else [adapter, adapter.with_name(PEFT_CONFIG)]
+        stamps, arguments = _stamps(own), f"{self.arguments} {adapter.name} x {scale!r}"
+        return replace(self, arguments=arguments, stamps={**self.stamps, **stamps}, adapter=tuple(stamps))
+
     def narrowed(self, checkpoint: Checkpoint, cache: Path) -> "Origin":
         """Without the large files that hold none of its weights, and without the cache's own."""
         weights = [shard for file in checkpoint.files for shard in shard_paths(checkpoint.folder / file.path)]
+        weights += self.adapter
         stamps = {path: s for path, s in self.stamps.items() if s.size <= CONFIG_BYTES and path.parent != cache}
         # A file that lies deeper has had no stamp yet.
         stamps |= _stamps(weights) | {path: self.stamps[path] for path in weights if path in self.stamps}
-        return Origin(self.folder, self.arguments, stamps, self.seconds)
+        return replace(self, stamps=stamps)
 
     def fingerprint(self) -> str | None:
         """A value that any later write changes, if the file system can tell. Windows has no time of last change."""

@@ -1,6 +1,8 @@
 """Files of named tensors: safetensors, whole or sharded, and PyTorch's pickles."""
 
+import os
 import pickle
+import re
 import weakref
 import zipfile
 from collections.abc import Collection
@@ -9,7 +11,7 @@ from typing import Any, Protocol
 
 import torch
 from loguru import logger
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -66,19 +68,41 @@ class SafetensorsReader:
             return _dropping_pages(file.get_tensor(name))
 
 
+class _Ignored:
+    """Takes the place of an object in a pickle, and keeps nothing of it."""
+
+    def __init__(self, *arguments: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
+# A trainer that is set up by Hydra pickles OmegaConf's lists among its optimizer's settings.
+_SETTINGS: list[Any] = [
+    (_Ignored, name)
+    for name in (
+        *("omegaconf.listconfig.ListConfig", "omegaconf.dictconfig.DictConfig", "omegaconf.nodes.AnyNode"),
+        *("omegaconf.base.ContainerMetadata", "omegaconf.base.Metadata", "typing.Any", "collections.defaultdict"),
+        *("builtins.list", "builtins.dict", "builtins.int"),
+    )
+]
+_COUNTERS = ("epoch", "step")  # which a trainer may store among the tensors
+
+
 class PickleReader:
     """A `torch.save`d state dict, bare or inside a training checkpoint. Nothing that it names is run."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, training_state: bool) -> None:
         self.path = path
         _check_unpickler(path)
         with reading(path):
             self._mapped = zipfile.is_zipfile(path)  # the format from before PyTorch 1.6 can only be read whole
             try:
-                stored = torch.load(path, map_location="cpu", weights_only=True, mmap=self._mapped)
+                with torch.serialization.safe_globals(_SETTINGS if training_state else []):
+                    stored = torch.load(path, map_location="cpu", weights_only=True, mmap=self._mapped)
             except pickle.UnpicklingError as error:  # PyTorch's own message advises turning the check off
                 raise ValueError("it holds something other than tensors, which is never loaded") from error
-            self._tensors: dict[str, Tensor] = stored.get("state_dict", stored)
+            entries = stored.get("state_dict", stored).items()
+            self._tensors: dict[str, Tensor] = {name: value for name, value in entries if name not in _COUNTERS}
 
     def names(self) -> Collection[str]:
         return self._tensors.keys()
@@ -100,13 +124,25 @@ def _check_unpickler(path: Path) -> None:
         logger.warning("Before PyTorch 2.10 a crafted pickle can corrupt memory. Upgrade unless you trust {}", path)
 
 
-def open_tensors(path: Path) -> TensorReader:
-    return SafetensorsReader(path) if path.suffix == ".safetensors" else PickleReader(path)
+def open_tensors(path: Path, *, training_state: bool = False) -> TensorReader:
+    """With `training_state`, a pickle may also hold an optimizer's settings."""
+    if path.suffix == ".safetensors":
+        return SafetensorsReader(path)
+    return PickleReader(path, training_state=training_state)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Both libraries have their own error for a failed write. It becomes an `OSError` again."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".safetensors":
-        save_file(tensors, path, metadata={"format": "pt"})
-    else:
-        torch.save(tensors, path)
+    try:
+        if path.suffix == ".safetensors":
+            save_file(tensors, path, metadata={"format": "pt"})
+        else:
+            with path.open("wb") as file:
+                torch.save(tensors, file)
+    except (SafetensorError, RuntimeError) as error:
+        if isinstance(error.__context__, OSError):
+            raise error.__context__ from None
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error
+        raise

@@ -11,6 +11,7 @@ from .arguments import PassThroughCommand
 from .bench import bench
 from .book import book
 from .check import check
+from .finetune import finetune, merge
 from .models import models
 from .say import say
 from .servers import serve, studio
@@ -25,6 +26,8 @@ app = typer.Typer(
 app.command(cls=PassThroughCommand)(say)
 app.command(cls=PassThroughCommand)(book)
 app.add_typer(voices.app, name="voices")
+app.command()(finetune)
+app.command()(merge)
 app.command()(serve)
 app.command()(studio)
 app.command()(models)

@@ -77,4 +77,5 @@ def open_synthesizer(model: str, endpoint: str | None, api_key: str | None, **se
 
         in_catalog = model.lower() in map(str.lower, catalog.entries())
         with load(model, **settings) as loaded:
-            yield LocalSynthesizer(loaded, None if in_catalog else Path(model).expanduser())
+            folder = None if in_catalog else Path(model).expanduser()
+            yield LocalSynthesizer(loaded, folder, settings.get("adapter"), settings.get("adapter_scale"))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,13 +10,12 @@ import typer
 
 from ..errors import InvalidRequest, SynthesisFailed
 from ..utils.labels import describe_flaw
+from ..utils.progress import progress_bars
 from .arguments import file_options, open_synthesizer, split_arguments
-from .options import ApiKey, Encoding, Endpoint, LexiconFile, PromptSpeech, with_load_options
+from .options import INTERRUPTED, ApiKey, Encoding, Endpoint, LexiconFile, PromptSpeech, with_load_options
 
 if TYPE_CHECKING:
-    from ..books import Progress, Report
-
-INTERRUPTED = 130  # as a shell reports Ctrl-C
+    from ..books import Report
 
 
 @with_load_options
@@ -69,7 +66,7 @@ def book(
     work_folder = work_folder or path.with_suffix(".work")
 
     try:
-        with open_synthesizer(model, endpoint, api_key, **settings) as synthesizer, _progress_bars() as show:
+        with open_synthesizer(model, endpoint, api_key, **settings) as synthesizer, progress_bars() as show:
             if synthesizer.info["designs"]:
                 typer.echo(f"Warning: this model makes up a new speaker for each sentence. {DESIGN_ADVICE}", err=True)
             report = books.narrate(
@@ -79,30 +76,6 @@ def book(
         typer.echo(f"Stopped. Finished segments are in {work_folder}: run the same command to resume.", err=True)
         raise typer.Exit(INTERRUPTED) from None
     _summarise(report, target.folder if per_chapter else path)
-
-
-@contextmanager
-def _progress_bars() -> Iterator[Callable[[Progress], None]]:
-    from rich import progress as rich
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    columns = ("{task.description:<10}", rich.BarColumn(), rich.TaskProgressColumn(), "{task.fields[left]}")
-    tasks: dict[str, rich.TaskID] = {}
-    logged: set[tuple[str, int]] = set()
-    with rich.Progress(*columns, console=console, disable=not console.is_terminal) as bars:
-
-        def show(now: Progress) -> None:
-            left = f"{timedelta(seconds=round(now.seconds_left))} left" if now.seconds_left else ""
-            if now.stage not in tasks:
-                tasks[now.stage] = bars.add_task(now.stage.capitalize(), total=1, left=left)
-            bars.update(tasks[now.stage], completed=now.fraction, left=left)
-            # Without a terminal there is no bar, so print a line every 5%.
-            if not console.is_terminal and (step := (now.stage, int(20 * now.fraction))) not in logged:
-                logged.add(step)
-                typer.echo(f"{now.stage.capitalize()} {now.fraction:.0%} {left}".rstrip(), err=True)
-
-        yield show
 
 
 def _summarise(report: Report, written: Path) -> None:

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+INTERRUPTED = 130  # the exit status with which a shell reports Ctrl-C
+
 ModelName = Annotated[str, typer.Option("--model", "-m", help="A name from `xinference-tts models`, or a folder.")]
 Backend = Annotated[str, typer.Option(help="What runs the model, such as auto, torch, cpu or cuda.")]
 ApiKey = Annotated[str | None, typer.Option(envvar="XINFERENCE_API_KEY", help="For that server.")]
@@ -15,6 +17,9 @@ PromptSpeech = Annotated[Path | None, typer.Option(help="A recording of the voic
 LexiconFile = Annotated[Path | None, typer.Option(help="A file of words and what to say for them.")]
 Encoding = Annotated[str | None, typer.Option(help="Of the text, where it is not recognised: gbk, cp1252...")]
 Endpoint = Annotated[str | None, typer.Option(help="A Xinference server that runs the model.")]
+Hub = Annotated[str | None, typer.Option(help="huggingface or modelscope.")]
+Adapter = Annotated[Path | None, typer.Option(help="A fine-tune to merge in: a PEFT folder or a checkpoint's file.")]
+AdapterScale = Annotated[float | None, typer.Option(help="How strongly the adapter applies.  [default: 1]")]
 
 
 def _load_options(
@@ -23,7 +28,9 @@ def _load_options(
     backend: Backend = "auto",
     dtype: Annotated[str, typer.Option(help="auto, float32 or bfloat16.")] = "auto",
     quantization: Annotated[str, typer.Option(help="auto, exact, int8 or int4.")] = "auto",
-    hub: Annotated[str | None, typer.Option(help="huggingface or modelscope.")] = None,
+    hub: Hub = None,
+    adapter: Adapter = None,
+    adapter_scale: AdapterScale = None,
 ) -> None: ...
 
 

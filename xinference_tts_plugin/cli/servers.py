@@ -12,7 +12,7 @@ import typer
 
 from .. import catalog
 from ..errors import InvalidRequest, unknown
-from .options import ApiKey, Backend
+from .options import Adapter, AdapterScale, ApiKey, Backend
 
 MODEL = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 PASSWORD = "XINFERENCE_TTS_STUDIO_PASSWORD"
@@ -36,6 +36,8 @@ def serve(
     quantization: Annotated[str, typer.Option(help=f"auto, {', '.join(catalog.QUANTIZATIONS)}.")] = "auto",
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
     backend: Backend = "auto",
+    adapter: Adapter = None,
+    adapter_scale: AdapterScale = None,
     host: Host = "127.0.0.1",
     port: Port = 9997,
     allow_unauthenticated: AllowUnauthenticated = False,
@@ -43,7 +45,7 @@ def serve(
     """Start a Xinference server, launch a model on it and serve until interrupted."""
     from ..serving.launcher import LocalServer
 
-    entry = catalog.recognise(model_path, MODEL) if model_path and not model else catalog.find(model or MODEL)
+    entry = catalog.recognise(model_path, MODEL, adapter) if model_path and not model else catalog.find(model or MODEL)
     if quantization not in (choices := ("auto", *entry.quantizations)):
         raise unknown("quantization", quantization, choices)
     if not (_is_loopback(host) or allow_unauthenticated):
@@ -61,6 +63,8 @@ def serve(
             device=device,
             backend=None if backend == "auto" else backend,
             quantization=None if quantization == "auto" else quantization,
+            adapter=adapter and adapter.absolute(),
+            adapter_scale=adapter_scale,
         )
         typer.echo(f"Serving {entry.name} at {server.endpoint} with no authentication. Press Ctrl-C to stop.")
         server.wait()

@@ -34,11 +34,12 @@ class Comparison:
     findings: list[Finding]  # none if there was nothing to compare
 
 
-def compare(model: str, reading: Reading, frames: int, hub: str | None = None, **settings: Any) -> Comparison:
-    """`settings` are the device, dtype, quantization and backend. One copy of the model is in memory at a time."""
+def compare(model: str, reading: Reading, frames: int, **settings: Any) -> Comparison:
+    """`settings` are arguments of `load`. One copy of the model is in memory at a time."""
+    source = {name: settings.pop(name, None) for name in ("hub", "adapter", "adapter_scale")}
     fast = resolve_placement(**settings)  # before a download, which takes long
     family: Any
-    name, family = catalog.open_family(model, hub)
+    name, family = catalog.open_family(model, **source)
     if not family.supports_backends:
         resolve_placement(**settings, supports_backends=False)  # refuses what `load` would
         return Comparison(f"{name} runs only as stored, so it has no stages to compare.", [])
@@ -49,7 +50,7 @@ def compare(model: str, reading: Reading, frames: int, hub: str | None = None, *
     del family, recorder
     gc.collect()
 
-    _, family = catalog.open_family(model, hub)
+    _, family = catalog.open_family(model, **source)
     runner = place(family, fast, 1)
     with ThreadPoolExecutor(1, "tts-check") as thread:  # a runner changes its thread's settings permanently
         actual = thread.submit(_replay_all, runner, _segments(name, family, reading), expected).result()

@@ -3,15 +3,13 @@
 import hashlib
 import math
 
-RETRIES = 2
+from ..text.limits import longest_speech
 
-# About three times what an unhurried reader needs. UTF-8 bytes weigh scripts roughly as their speakers do.
-BASE_SECONDS, SECONDS_PER_BYTE, SECONDS_PER_DIGIT = 5.0, 0.2, 0.5
+RETRIES = 2
 
 
 def frame_budget(text: str, frame_seconds: float) -> int:
-    seconds = BASE_SECONDS + SECONDS_PER_BYTE * len(text.encode()) + SECONDS_PER_DIGIT * sum(map(str.isdigit, text))
-    return math.ceil(seconds / frame_seconds)
+    return math.ceil(longest_speech(text) / frame_seconds)
 
 
 def derived_seed(seed: int, turn: int) -> int:

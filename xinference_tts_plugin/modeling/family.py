@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from ..checkpoints.checkpoint import Checkpoint, without_weights
 from ..checkpoints.origin import Origin
+from ..errors import InvalidRequest
 from . import passes
 from .depth_decoder import DepthDecoder
 from .sampler import Sampler, Sampling, SamplingBatch
@@ -106,6 +107,15 @@ class Family(ABC):
     def recognises(folder: Path) -> bool:
         """Whether the folder is meant to be one of this family's checkpoints, even a damaged one."""
 
+    @staticmethod
+    def recognises_language_model(folder: Path) -> bool:
+        """Whether the folder holds a fine-tune of this family's language model, without the rest of a checkpoint."""
+        return False
+
+    def merge_adapter(self, path: Path, scale: float) -> None:
+        """Change the weights as the fine-tune in a file or folder does, `scale` times as much."""
+        raise InvalidRequest("This model takes no adapter. Leave it out, or give the model that it was trained from.")
+
     @abstractmethod
     def prepare_voice(self, source: str | Clip) -> Any:
         """Turn a preset's name or a recording into a value that can be cached. Runs beside the engine's thread."""
@@ -150,7 +160,7 @@ class Generation(ABC):
 
 
 class FrameModel(nn.Module, ABC):
-    """The language model. `forward` gives the logits of whole sequences, with no cache, and is differentiable.
+    """The language model. `forward` gives the logits that follow outputs of the backbone, and is differentiable.
 
     `frame` is one step of generation, and needs the family's inference passes. A backend may quantise every
     `Transformer`, `DepthDecoder` and `nn.Linear` in it.
@@ -241,7 +251,8 @@ class FrameFamily(Family, nn.Module):
         """Write a new folder in the layout of the one that was opened."""
         if self.optimized:
             raise ValueError("A family cannot be saved after its inference passes. Open it again.")
-        self.checkpoint.save(self, folder)
+        passes.compute_weights(self.model)
+        self.checkpoint.save(self, folder, left_out=self.origin.adapter)
 
     def optimize(self) -> Self:
         """Apply the inference passes. A family extends this with its own."""

@@ -52,7 +52,8 @@ def _lazy_class(plain: type) -> type:
     return type(f"Lazy{plain.__name__}", (_LazyWeight, plain), {"plain": plain})
 
 
-def _set_lazy_weight(layer: Any, compute: Callable[[], Tensor]) -> None:
+def set_lazy_weight(layer: Any, compute: Callable[[], Tensor]) -> None:
+    """Have the layer's weight computed whenever it is read, until `compute_weights`."""
     layer._parameters.pop("weight", None)
     layer.__class__, layer.compute = _lazy_class(layer.__class__), compute
 
@@ -67,7 +68,7 @@ def _bare_layer(kind: type[L], sizes: Sequence[int], bias: Tensor | None) -> L:
 
 def _lazy_layer(kind: type[L], sizes: Sequence[int], weight: Callable[[], Tensor], bias: Tensor | None) -> L:
     layer = _bare_layer(kind, sizes, bias)
-    _set_lazy_weight(layer, weight)
+    set_lazy_weight(layer, weight)
     return layer
 
 
@@ -103,7 +104,7 @@ def fold_weight_norm(root: nn.Module) -> None:
         delattr(layer.__class__, "weight")  # a property of this layer's own class, which refers back to the layer
         layer.__class__ = parametrize.type_before_parametrizations(layer)
         del layer.parametrizations
-        _set_lazy_weight(layer, compute)
+        set_lazy_weight(layer, compute)
 
 
 def fold_layer_scales(root: nn.Module) -> None:
@@ -203,7 +204,7 @@ class StackedEmbeddings(nn.Module):
 
     def __init__(self, source: Embeddings) -> None:
         super().__init__()
-        _set_lazy_weight(self, lambda: torch.stack([table.weight for table in source]))  # type: ignore[misc]
+        set_lazy_weight(self, lambda: torch.stack([table.weight for table in source]))  # type: ignore[misc]
         self.codebooks = nn.Buffer(torch.arange(len(source)), persistent=False)
 
     def forward(self, codes: Tensor) -> Tensor:

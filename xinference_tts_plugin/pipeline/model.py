@@ -60,16 +60,19 @@ def load(
     max_batch: int | None = None,
     max_requests: int = 64,
     backend: str = "auto",
+    adapter: str | os.PathLike[str] | None = None,
+    adapter_scale: float | None = None,
 ) -> Model:
     """Load a model of the catalog, or a checkpoint folder, and warm it up.
 
     `max_batch` bounds the segments that advance in one step; past `max_requests` at once, callers get `Overloaded`.
+    `adapter` is a fine-tune's folder or file, which is merged into the weights `adapter_scale` times.
     """
     for label, bound in (("max_batch", 1 if max_batch is None else max_batch), ("max_requests", max_requests)):
         if type(bound) is not int or bound < 1:
             raise InvalidRequest(f"Invalid {label} {bound!r}: it must be a whole number, 1 or more.")
     placement = resolve_placement(device, dtype, quantization, backend)  # before a download, which takes long
-    name, family = catalog.open_family(name_or_folder, hub)
+    name, family = catalog.open_family(name_or_folder, hub, adapter, adapter_scale)
     if not family.supports_backends:
         placement = resolve_placement(device, dtype, quantization, backend, supports_backends=False)
     if isinstance(family, FrameFamily):

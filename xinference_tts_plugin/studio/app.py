@@ -1,9 +1,9 @@
-"""The four pages under one language switch, and the web server that shows them."""
+"""The pages under one language switch, and the web server that shows them."""
 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from html import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +15,7 @@ from starlette.middleware import Middleware
 
 from ..client import Server
 from ..text.segments import warm_up
+from ..voices.library import default_home
 from .gate import MAX_UPLOAD_BYTES, Gate
 from .i18n import Translator, locales, negotiate
 from .live import LiveStreams
@@ -23,6 +24,8 @@ from .models import ModelsPage
 from .page import EVENT, Page, PageContext, Updates
 from .scratch import Scratch
 from .speak import SpeakPage
+from .train import TrainPage
+from .trainings import Trainings
 from .voices import VoicesPage
 
 MAX_VISITORS = 500  # whose menus and takes are remembered
@@ -30,7 +33,13 @@ MAX_WAITING = 200  # long events, besides the 40 that Gradio runs at once
 TIDY_SECONDS = 60
 
 HERE = Path(__file__).parent
-PAGES = {"tab.speak": SpeakPage, "tab.voices": VoicesPage, "tab.long": LongTextPage, "tab.models": ModelsPage}
+PAGES = {
+    "tab.speak": SpeakPage,
+    "tab.voices": VoicesPage,
+    "tab.long": LongTextPage,
+    "tab.train": TrainPage,
+    "tab.models": ModelsPage,
+}
 # Outside studio.css, whose rules Gradio confines to the inside of the page.
 PHONE = (
     "@media (width < 600px) { .app { padding: 8px !important } .tab-container button { padding: 0 9px !important } }"
@@ -55,6 +64,7 @@ class Studio:
         warm_up()
         with ExitStack() as stack:
             self._scratch = Scratch(stack.enter_context(_gradio_temp_dir()))
+            self._trainings = stack.enter_context(closing(Trainings(default_home() / "finetunes")))
             with gr.Blocks(title=Translator()("app.title"), analytics_enabled=False) as self._blocks:
                 self._lay_out()
             self._launch()
@@ -107,7 +117,7 @@ class Studio:
             locale = gr.Dropdown(
                 names, value=None, container=False, filterable=False, scale=0, min_width=150, elem_id="locale"
             )
-        context = PageContext(self._server, self._scratch, self._streams, locale)
+        context = PageContext(self._server, self._scratch, self._streams, self._trainings, locale)
         pages: dict[gr.Tab, Page] = {}
         for key, kind in PAGES.items():
             with context.add(gr.Tab, key) as tab:

@@ -1,6 +1,6 @@
 """The Models page."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from html import escape
 from typing import Any
 
@@ -15,6 +15,14 @@ def _licence(entry: catalog.Entry, tr: Translator) -> str:
     return entry.licence if entry.commercial else tr("models.non_commercial", licence=entry.licence)
 
 
+def model_choices(entries: Iterable[catalog.Entry], tr: Translator) -> list[tuple[str, str]]:
+    """Models that forbid commercial use come last, and say so."""
+    ordered = sorted(entries, key=lambda entry: not entry.commercial)
+    return [
+        (entry.name if entry.commercial else f"{entry.name} · {_licence(entry, tr)}", entry.name) for entry in ordered
+    ]
+
+
 def _card(entry: catalog.Entry, running: Collection[str], tr: Translator) -> str:
     facts = {
         tr("models.abilities"): " · ".join(tr.term("ability", name) for name in entry.abilities),
@@ -25,6 +33,17 @@ def _card(entry: catalog.Entry, running: Collection[str], tr: Translator) -> str
     badge = f"<mark>{escape(tr('models.running'))}</mark>" if entry.name in running else ""
     rows = "".join(f"<dt>{escape(name)}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items())
     return f'<div class="card"><h3>{escape(entry.name)}{badge}</h3><dl>{rows}</dl></div>'
+
+
+def launching(page: Page, event: PageEvent, name: str, folder: str | None) -> Generator[Updates, None, str]:
+    """Show a launch's progress in the page's notice, and return the model's uid."""
+    fractions = [0.0]
+    return (
+        yield from while_working(
+            lambda: page.server.launch(name, progress=fractions.append, model_path=folder),
+            lambda: {page.notice: progress(event.tr("models.launching", name=name), fractions[-1])},
+        )
+    )
 
 
 class ModelsPage(Page):
@@ -47,11 +66,10 @@ class ModelsPage(Page):
         self.on_refresh(triggers, self._refresh, [self.name, self.running], [self.cards])
 
     def _refresh(self, event: PageEvent) -> Iterator[Updates]:
-        names = [
-            (name if entry.commercial else f"{name} · {_licence(entry, event.tr)}", name)
-            for name, entry in sorted(catalog.entries().items(), key=lambda item: not item[1].commercial)
-        ]
-        yield {self.name: menu(names, event[self.name]), self.cards: self._cards(event, ())}
+        yield {
+            self.name: menu(model_choices(catalog.entries().values(), event.tr), event[self.name]),
+            self.cards: self._cards(event, ()),
+        }
         yield self._listing(event, event[self.running])
 
     def _cards(self, event: PageEvent, running: Collection[str]) -> str:
@@ -67,12 +85,7 @@ class ModelsPage(Page):
         }
 
     def _launch(self, event: PageEvent) -> Iterator[Updates]:
-        name = event[self.name]
-        fractions = [0.0]
-        uid = yield from while_working(
-            lambda: self.server.launch(name, progress=fractions.append, model_path=event[self.path].strip() or None),
-            lambda: {self.notice: progress(event.tr("models.launching", name=name), fractions[-1])},
-        )
+        uid = yield from launching(self, event, event[self.name], event[self.path].strip() or None)
         yield self._listing(event, uid, event.tr("models.launched", name=uid))
 
     def _stop(self, event: PageEvent) -> Iterator[Updates]:

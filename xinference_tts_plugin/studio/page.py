@@ -17,6 +17,7 @@ from ..errors import InvalidRequest, Overloaded, SpeechError
 from .i18n import ENGLISH, Translator
 from .live import LiveStreams
 from .scratch import Scratch
+from .trainings import AlreadyTraining, NameTaken, Trainings
 
 T = TypeVar("T")
 Updates = dict[Any, Any]  # by component
@@ -37,6 +38,8 @@ _ERRORS = {
     AccessRefused: "error.refused",
     LaunchFailed: "error.launch",
     Overloaded: "error.busy",
+    AlreadyTraining: "error.training",
+    NameTaken: "error.name_taken",
     InvalidRequest: "error.invalid",
 }
 
@@ -73,11 +76,12 @@ Handler = Callable[[PageEvent], Updates | Iterator[Updates]]
 
 @dataclass
 class PageContext:
-    """What all pages share: the server, the temporary files, the live audio and the language."""
+    """What all pages share: the server, the temporary files, the live audio, the trainings and the language."""
 
     server: Server
     scratch: Scratch
     streams: LiveStreams
+    trainings: Trainings
     locale: gr.Dropdown
     labels: dict[Any, dict[str, str]] = field(default_factory=dict)  # component -> its properties' keys
 

@@ -5,6 +5,8 @@ from ..errors import InvalidRequest
 MAX_TEXT = 1_000_000  # characters, in one string or in all its pieces
 MAX_GROWTH = 20  # numbers and signs alone stay below this: "±" becomes "plus or minus"
 FREE_GROWTH = 20_000  # characters, so that a short text may consist of long replacements
+# About three times what an unhurried reader needs. UTF-8 bytes weigh scripts roughly as their speakers do.
+BASE_SECONDS, SECONDS_PER_BYTE, SECONDS_PER_DIGIT = 5.0, 0.2, 0.5
 
 
 def check_length(characters: int) -> None:
@@ -25,3 +27,8 @@ class GrowthLimit:
                 f"The lexicon makes the text over {MAX_GROWTH} times as long. "
                 "Shorten its replacements, or write them into the text."
             )
+
+
+def longest_speech(text: str) -> float:
+    """The seconds past which speech of this text has run away."""
+    return BASE_SECONDS + SECONDS_PER_BYTE * len(text.encode()) + SECONDS_PER_DIGIT * sum(map(str.isdigit, text))

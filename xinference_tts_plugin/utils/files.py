@@ -1,4 +1,4 @@
-"""Writing a file so that a kill or a full disk leaves what was there before."""
+"""Writing files so that a kill or a full disk leaves what was there before, and telling large ones apart."""
 
 import errno
 import hashlib
@@ -13,6 +13,8 @@ from ..errors import InvalidRequest
 
 PARTIAL = ".partial"
 LONG_NAME_BYTES = 240  # file systems take 255
+PROBES = 64  # places that a fingerprint reads in each file
+PROBE_BYTES = 4096
 
 _NO_ROOM = {
     errno.ENOSPC: "the disk is full",
@@ -60,6 +62,26 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     sync_folder(target.parent)
 
 
+@contextmanager
+def creating_folder(path: Path) -> Iterator[Path]:
+    """A path for the caller to make a folder at, which becomes `path` once all of it is on the disk."""
+    partial = partial_of(path)
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        with explaining_full_disk(path):
+            yield partial
+            for part in [*partial.rglob("*"), partial]:
+                if part.is_dir():
+                    sync_folder(part)
+                else:
+                    with part.open("rb+") as file:
+                        os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    sync_folder(path.parent)
+
+
 def check_writable(path: Path) -> None:
     """Lets a caller fail early, before slow work whose result could not be saved."""
     if path.is_dir() or not path.parent.is_dir():
@@ -100,3 +122,18 @@ def sync_folder(folder: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def fingerprint(root: Path) -> str:
+    """Tells checkpoints apart without reading gigabytes, and survives a copy or a move. `root` may be one file."""
+    digest = hashlib.sha256()
+    for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
+        name = path.relative_to(root)
+        if path.is_file() and not any(part.startswith(".") for part in name.parts):
+            size = path.stat().st_size
+            digest.update(f"{name.as_posix()} {size}".encode(errors="surrogateescape"))
+            with path.open("rb") as file:
+                for position in range(0, size, max(PROBE_BYTES, size // PROBES)):
+                    file.seek(position)
+                    digest.update(file.read(PROBE_BYTES))
+    return digest.hexdigest()

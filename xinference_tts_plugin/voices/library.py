@@ -34,7 +34,7 @@ class Library:
     """The voices under `home`: by default XINFERENCE_TTS_HOME, or else a folder in Xinference's home."""
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
-        self.folder = Path(home or _default_home()).expanduser().absolute() / "voices"
+        self.folder = Path(home or default_home()).expanduser().absolute() / "voices"
         self._disk = LibraryFolder(self.folder)
 
     def add(self, voice: Voice, replace: bool = False) -> Voice:
@@ -201,6 +201,6 @@ class Library:
         return unknown_voice(name, self._disk.names().near(name))
 
 
-def _default_home() -> Path:
+def default_home() -> Path:
     xinference = os.environ.get("XINFERENCE_HOME") or "~/.xinference"
     return Path(os.environ.get("XINFERENCE_TTS_HOME") or Path(xinference, "tts-plugin"))

@@ -22,12 +22,16 @@ MAX_SECONDS = 3600
 _lock = threading.Lock()
 
 
+def model_name() -> str:
+    return os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
+
+
 def transcribe(recording: bytes, language: str | None = None, *, model: str | None = None) -> str:
     """What is said in a recording. `language` is an ISO 639-1 code, and `model` a hub id or a folder."""
     samples, rate = decode_clip(recording, MAX_SECONDS)
     long = len(samples) > WINDOW_SECONDS * rate
     with _lock, _quiet():
-        processor, whisper = _load(model or os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL)
+        processor, whisper = _load(model or model_name())
         # English-only checkpoints know no languages, and refuse to be given one.
         languages = [token.strip("<|>") for token in getattr(whisper.generation_config, "lang_to_id", None) or ()]
         if language is not None and language not in (languages or ["en"]):

@@ -12,7 +12,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ...errors import InvalidRequest
+from ...utils.cgroups import cpu_quota
 from .jit import entry, leaf
 from .primitives import I64, TASK, atomic_add, atomic_load, atomic_store, atomic_swap, pause, run_task, yield_core
 
@@ -44,25 +44,6 @@ def thread_count() -> int:
             return int(value)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, psutil.cpu_count(logical=False) or allowed, cpu_quota() or allowed, MOST_THREADS)
-
-
-def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:
-    """The tightest on the way from the process's own control group, such as a systemd unit's, up to the root."""
-    try:
-        own = [Path(line.split(":", 2)[-1].lstrip("/")) for line in membership.read_text().splitlines()]
-    except OSError:
-        own = []
-    quotas = []
-    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
-        old = root / "cpu" / group
-        for files in ([root / group / "cpu.max"], [old / "cpu.cfs_quota_us", old / "cpu.cfs_period_us"]):
-            try:
-                quota, period = (int(word) for file in files for word in file.read_text().split())
-            except (OSError, ValueError):  # the other cgroup version, or a quota of "max"
-                continue
-            if quota > 0:
-                quotas.append(max(1, quota // period))
-    return min(quotas, default=None)
 
 
 @leaf

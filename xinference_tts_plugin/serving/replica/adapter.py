@@ -53,7 +53,7 @@ class SpeechModel:
         share_arenas()
         from ...pipeline.model import load
 
-        check_family(self.model_family, self._folder)
+        check_family(self.model_family, self._folder, self._arguments.get("adapter"))
         self._model = load(self._folder, **self._arguments)
         self._streams = weakref.WeakValueDictionary()  # made here because it cannot be pickled
         gc.freeze()  # or each full collection would walk all of PyTorch and Xinference, with every stream waiting

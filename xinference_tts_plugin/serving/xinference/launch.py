@@ -11,7 +11,12 @@ from . import internals
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
 
-_OPTIONS = {"backend": str, "device": str, "dtype": str, "max_batch": int, "max_requests": int}
+_TYPES = {"text": (str,), "a whole number": (int,), "a number": (int, float)}
+_OPTIONS = {
+    **dict.fromkeys(("backend", "device", "dtype", "adapter"), "text"),
+    **dict.fromkeys(("max_batch", "max_requests"), "a whole number"),
+    "adapter_scale": "a number",
+}
 
 
 def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,9 +31,8 @@ def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         name = spelling.replace("-", "_")
         if name not in _OPTIONS:
             raise unknown("launch option", spelling, _OPTIONS)
-        if type(value) is not _OPTIONS[name]:
-            kind = "a whole number" if _OPTIONS[name] is int else "text"
-            raise InvalidRequest(f"The launch option {spelling!r} must be {kind}, not {value!r}.")
+        if type(value) not in _TYPES[_OPTIONS[name]]:
+            raise InvalidRequest(f"The launch option {spelling!r} must be {_OPTIONS[name]}, not {value!r}.")
         arguments[name] = value
     return arguments
 
@@ -60,9 +64,9 @@ def complete_download(spec: Any, folder: str) -> None:
         internals.create_symlink(str(catalog.download(entry, spec.model_hub)), folder)
 
 
-def check_family(spec: Any, folder: Path) -> None:
+def check_family(spec: Any, folder: Path, adapter: str | None = None) -> None:
     """Refuse to serve a folder under the name, and so the licence, of a model of another family."""
-    if (entry := _catalog_entry(spec)) and (found := catalog.recognise(folder)).family != entry.family:
+    if (entry := _catalog_entry(spec)) and (found := catalog.recognise(folder, adapter=adapter)).family != entry.family:
         raise CheckpointError(
             f"{folder} holds a {found.family} model, but {entry.name} is a {entry.family} model. "
             f"Launch it under a name of its own family, such as {found.name}, or give a folder that holds {entry.name}."
