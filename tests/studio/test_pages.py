@@ -1,6 +1,7 @@
 """The studio in headless Chromium, on a real server. Screenshots are left in each test's temporary folder."""
 
 import io
+import json
 import os
 import re
 import socket
@@ -13,6 +14,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.recordings import recording
 from tests.support.server import SCRIPTS, assert_every_place_comes_free
 from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin.audio import decode_clip
@@ -256,6 +258,72 @@ def test_a_document_becomes_audio_and_subtitles_and_leaving_stops_the_next(page,
     until(lambda: not any(thread.name in ("tts-studio", "tts-book") for thread in threading.enumerate()))
     assert httpx.get(f"{studio.url}config", timeout=60).is_success
     assert_every_place_comes_free(server)
+
+
+def upload(name, content):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+
+
+def test_recordings_become_a_voice_that_is_served(page, remote, checkpoint, tts_home, tmp_path, monkeypatch):
+    monkeypatch.setattr(Server, "transcribe", lambda self, recording: "Heard by Whisper.")
+    notice, status, table = (page.locator(f"#train-{part}") for part in ("notice", "status", "table"))
+    open_tab(page, "tab.train")
+    expect(page.locator("#train-where")).to_contain_text("on the studio's own machine, in a separate process")
+    page.click("#train-start")
+    expect(notice).to_have_text("Upload some recordings first.")
+
+    files = [upload(f"{number}.wav", recording(number)) for number in range(3)]
+    files += [upload("0.txt", MARKUP.encode("utf-16")), upload("1.lab", b"A mistake."), upload("bad.mp3", b"no audio")]
+    page.locator("#train-files input[type=file]").first.set_input_files(files)
+    expect(page.locator("#train-summary")).to_contain_text(re.compile("Recordings: 3.*Left out: bad.mp3.*not audio"))
+    expect(table).to_contain_text(MARKUP)
+    table.get_by_text("A mistake.").last.dblclick()
+    page.keyboard.press("Control+A")
+    page.keyboard.type("Corrected.")
+    page.keyboard.press("Enter")
+    expect(page.locator("#train-clip").get_by_label("Play", exact=True)).to_be_visible()
+    field(page, "train-name").fill("Zoë")
+    page.screenshot(path=tmp_path / "review.png", full_page=True)
+    page.click("#train-start")
+    expect(notice).to_contain_text(re.compile("no transcript.*2.wav"))
+    page.click("#train-transcribe")
+    expect(table).to_contain_text("Heard by Whisper.")
+
+    choose(page, "train-base", "Qwen3-TTS-12Hz-0.6B-Base")
+    field(page, "train-path").fill(str(checkpoint("qwen3-customvoice")))
+    field(page, "train-steps").fill("100000")
+    page.click("#train-start")
+    expect(status).to_contain_text(re.compile("The training failed.*cannot be tuned"), timeout=180_000)
+    field(page, "train-path").fill(str(checkpoint("qwen3-base")))
+    page.click("#train-start")
+    expect(status).to_contain_text(re.compile(r"Step \d+ of 100000, loss [\d.]+\. About \d+ min left"), timeout=180_000)
+    lines = (tts_home / "finetunes/Zoë/data.jsonl").read_text().splitlines()
+    assert [json.loads(line)["text"] for line in lines] == [MARKUP, "Corrected.", "Heard by Whisper."]
+    page.click("#train-start")
+    expect(notice).to_contain_text("A training is already running.")
+
+    page.reload()  # the training goes on, and is found again
+    expect(field(page, "speak-voice")).not_to_have_value("")
+    open_tab(page, "tab.train")
+    expect(page.locator("#train-curve img")).to_be_visible()
+    page.click("#train-stop")
+    expect(status).to_contain_text("Stopped.")
+    page.click("#train-resume")  # which first speaks the sample of the step that it stopped at
+    expect(page.locator("#train-sample a[download]")).to_be_visible(timeout=180_000)
+    assert downloaded(page, page.locator("#train-sample a[download]")).startswith(b"RIFF")
+    page.screenshot(path=tmp_path / "train.png", full_page=True)
+    page.click("#train-stop")
+    expect(status).to_contain_text("Stopped.")
+
+    running = remote.models()
+    page.click("#train-launch")
+    expect(notice).to_contain_text("is ready", timeout=180_000)
+    (uid,) = remote.models().keys() - running.keys()
+    try:
+        assert remote.abilities(uid)["voices"] == ["Zoë"]
+        assert remote.speak(uid, "Hello.", {"voice": "zoë", "max_new_tokens": 4}).wav
+    finally:
+        remote.terminate(uid)
 
 
 def test_a_failed_launch_says_so_and_keeps_the_form(page, tmp_path):
