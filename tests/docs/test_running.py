@@ -134,9 +134,9 @@ def small_models(checkpoint):
     open_family, start = catalog.open_family, Model.start
     open_piper = cache(open_family)
 
-    def open_small(name, hub=None):
+    def open_small(name, *arguments):
         kind = tiny_kind(name)
-        return (name, open_family(checkpoint(kind))[1]) if kind else open_piper(name, hub)
+        return (name, open_family(checkpoint(kind))[1]) if kind else open_piper(name, *arguments)
 
     def start_briefly(model, text, options, **rest):
         if tiny_kind(model._name) and not options.get("max_new_tokens"):

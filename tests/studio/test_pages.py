@@ -308,10 +308,10 @@ def test_recordings_become_a_voice_that_is_served(page, remote, checkpoint, tts_
     expect(page.locator("#train-curve img")).to_be_visible()
     page.click("#train-stop")
     expect(status).to_contain_text("Stopped.")
-    page.click("#train-resume")  # which first speaks the sample of the step that it stopped at
-    expect(page.locator("#train-sample a[download]")).to_be_visible(timeout=180_000)
     assert downloaded(page, page.locator("#train-sample a[download]")).startswith(b"RIFF")
     page.screenshot(path=tmp_path / "train.png", full_page=True)
+    page.click("#train-resume")
+    until(lambda: "Resuming after step" in (tts_home / "finetunes/Zoë/training.log").read_text(), seconds=180)
     page.click("#train-stop")
     expect(status).to_contain_text("Stopped.")
 

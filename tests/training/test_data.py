@@ -142,8 +142,8 @@ def test_the_report_has_the_minutes_and_each_unusable_line_with_its_cause(tmp_pa
     for number, cause in enumerate(causes.values(), start=1):
         assert sum(bool(re.match(f"Unusable: metadata.csv, line {number}: .*{cause}", line)) for line in lines) == 1
     assert lines[len(causes) :] == [
-        "0.10 minutes of speech in 1 recordings. Unusable lines: 12.",
-        "  Voice Anna: 0.10 minutes in 1 recordings",
+        "0.10 minutes of speech. Usable recordings: 1. Unusable lines: 12.",
+        "  Voice Anna: 0.10 minutes, recordings: 1",
     ]
 
 
@@ -155,9 +155,9 @@ def test_the_report_has_the_minutes_and_each_unusable_line_with_its_cause(tmp_pa
         ({"metadata.csv": b"PK\3\4"}, "ZIP archive"),
         ({"metadata.csv": "a,One, two.\nb,Three, four."}, "3 columns and no header"),
         ({"a.jsonl": "", "b.list": ""}, "several lists: a.jsonl, b.list"),
-        ({"a.jsonl": '[1]\n{"audio": '}, "None of the 2 lines.*line 1: It is not a JSON object"),
+        ({"a.jsonl": '[1]\n{"audio": '}, "No line of the data can be used, of 2.*line 1: It is not a JSON object"),
         ({"a.lab": "Words."}, "No recording of this name"),
-        ({"a.wav": recording(0)}, "None of the 1 lines.*no transcript.*--transcribe"),
+        ({"a.wav": recording(0)}, "No line.*no transcript.*--transcribe"),
     ],
 )
 def test_data_with_nothing_usable_says_why(tmp_path, files, message):

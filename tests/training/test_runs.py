@@ -153,7 +153,7 @@ def test_a_finished_run_is_left_alone(train, data, tmp_path, capsys):
     changes = {
         "--steps 6 .add --resume": {"steps": 8},
         "--method lora": {"method": "full", "resume": True},
-        "the default --rank": {"rank": 4},
+        "another choice of --rank": {"rank": 4},
         "another base": {"kind": "fish-1.4"},
         "other recordings": {"data": write_data(tmp_path / "other", TEXTS[::-1])},
         "other recordings, transcripts or names": {"voice": "Bob"},

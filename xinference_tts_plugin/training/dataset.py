@@ -54,7 +54,7 @@ class Dataset:
     def check_not_empty(self) -> None:
         if not self.recordings:
             causes = " ".join(f"{line.source}: {line.problem}" for line in self.unusable[:LISTED])
-            raise InvalidRequest(f"None of the {len(self.unusable)} lines of the data can be used. {causes}")
+            raise InvalidRequest(f"No line of the data can be used, of {len(self.unusable)}. {causes}")
 
     def voices(self, first: str | None) -> list[str]:
         return sorted(dict.fromkeys(r.speaker for r in self.recordings), key=lambda name: name != first)
@@ -69,11 +69,11 @@ class Dataset:
             minutes[recording.speaker] += recording.seconds / 60
         yield from map(Line.complaint, self.unusable)
         yield (
-            f"{sum(minutes.values()):.2f} minutes of speech in {len(self.recordings)} recordings. "
+            f"{sum(minutes.values()):.2f} minutes of speech. Usable recordings: {len(self.recordings)}. "
             f"Unusable lines: {len(self.unusable)}."
         )
         for name, count in counts.items():
-            yield f"  Voice {name}: {minutes[name]:.2f} minutes in {count} recordings"
+            yield f"  Voice {name}: {minutes[name]:.2f} minutes, recordings: {count}"
 
 
 def read_recording(path: Path) -> bytes:

@@ -72,7 +72,8 @@ class Run:
             self.family = family = self._open_base()
         self.rank = (settings.rank or family.recipe.rank) if settings.method == "lora" else None
         check_memory(family, self.rank, self.dtype, self.device, int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-        self.inputs = {"base": family.weights_digest()}
+        # Of the transcripts as they were written, since a later release may read them differently.
+        self.inputs = {"base": family.weights_digest(), "data": dataset.digest()}
         self.folder.continues(settings, self.inputs)
 
         with self.accelerator.main_process_first():
@@ -92,7 +93,6 @@ class Run:
         self.voices = {speaker.name: family.trained_voice(speaker) for speaker in self.speakers}
         self.training, self.held_out = split(dataset.recordings, prompts, settings.validation, settings.seed)
         self.schedule = Schedule.of(settings, family.recipe, len(self.training))
-        self.inputs["data"] = dataset.digest()
         if self.schedule.batch_size < (processes := self.accelerator.num_processes):
             raise InvalidRequest(
                 f"A batch has {self.schedule.batch_size} recordings, too few for {processes} processes. "
@@ -141,7 +141,7 @@ class Run:
                 record = self._step(trainer, step)
                 stopping = trainer.any_process(interrupted.is_set) and step < schedule.steps
                 if schedule.saves_after(step) or stopping:
-                    self._save(trainer, record, speak=not stopping)
+                    self._save(trainer, record)
                 elif self.is_main:
                     self.folder.record(record)
                 self.tracker.advance(1, f"step {step}/{schedule.steps}, loss {record.loss:.4f}")
@@ -192,7 +192,7 @@ class Run:
         loss = _finite(trainer.step(examples, self.schedule.learning_rate(step)), step)
         return StepRecord(step, loss, round(time.monotonic() - start, 3))
 
-    def _save(self, trainer: Trainer, record: StepRecord, *, speak: bool) -> None:
+    def _save(self, trainer: Trainer, record: StepRecord) -> None:
         # The step may have ruined the weights, so some loss is computed even with nothing held out.
         loss = _finite(trainer.evaluate(self._own_share(self.held_out or self.training[:1])), record.step)
         if self.is_main:
@@ -206,7 +206,7 @@ class Run:
                 )
             validation = f", validation loss {loss:.4f}" if self.held_out else ""
             self.say(f"Saved step {record.step}: loss {record.loss:.4f}{validation}.")
-            if speak and (last := self.folder.last_checkpoint()):
+            if last := self.folder.last_checkpoint():
                 self._show(last)
         self.accelerator.wait_for_everyone()
 

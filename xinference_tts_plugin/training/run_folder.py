@@ -166,7 +166,7 @@ def _difference(run: Mapping[str, Any], settings: Settings, inputs: Mapping[str,
     for name, value in sorted(settings.of_run().items(), key=lambda item: item[0] in SCHEDULE):
         if (earlier := run["settings"].get(name)) != value and not (name in SCHEDULE and settings.resume):
             flag = "--" + name.replace("_", "-")
-            given = f"the default {flag}" if earlier is None else f"{flag} {earlier}"
+            given = f"{flag} {earlier}" if type(earlier) in (int, float, str) else f"another choice of {flag}"
             return given + (" (add --resume to go on from it with yours)" if name in SCHEDULE else "")
     return None
 

@@ -8,7 +8,7 @@ from ..text.language import language_code
 from ..voices.voice import check_voice_name
 
 # A run goes on from its checkpoint only if these are unchanged. The second group may change on request.
-DEFINING = ("method", "rank", "batch_size", "validation", "seed")
+DEFINING = ("method", "rank", "batch_size", "validation", "seed", "language", "normalize")
 SCHEDULE = ("steps", "learning_rate")
 
 

@@ -1,5 +1,6 @@
 """Reports the progress of long work, shows it on a terminal, and checks whether the caller has stopped it."""
 
+import math
 import signal
 import sys
 import threading
@@ -58,7 +59,7 @@ def progress_bars() -> Iterator[Callable[[Progress], None]]:
     console = Console(stderr=True)
     columns = ("{task.description:<10}", rich.BarColumn(), rich.TaskProgressColumn(), "{task.fields[note]}")
     tasks: dict[str, rich.TaskID] = {}
-    logged: set[tuple[str, int]] = set()
+    logged: dict[str, tuple[int, float]] = {}
     # Lines for a terminal must pass through the bars, and those for a file must not.
     options = {"disable": not console.is_terminal, "redirect_stdout": sys.stdout.isatty()}
     with rich.Progress(*columns, console=console, **options) as bars:  # type: ignore[arg-type]
@@ -69,9 +70,10 @@ def progress_bars() -> Iterator[Callable[[Progress], None]]:
             if now.stage not in tasks:
                 tasks[now.stage] = bars.add_task(now.stage.capitalize(), total=1, note=note)
             bars.update(tasks[now.stage], completed=now.fraction, note=note)
-            # Without a terminal there is no bar, so print a line every 5%.
-            if not console.is_terminal and (step := (now.stage, int(20 * now.fraction))) not in logged:
-                logged.add(step)
+            # Without a terminal there is no bar, so print a line every 5%, unless they come too quickly to read.
+            twentieth, (shown, when) = int(20 * now.fraction), logged.get(now.stage, (-1, -math.inf))
+            if not console.is_terminal and twentieth > shown and (time.monotonic() > when + 1 or now.fraction == 1):
+                logged[now.stage] = twentieth, time.monotonic()
                 print(f"{now.stage.capitalize()} {now.fraction:.0%} {note}".rstrip(), file=sys.stderr, flush=True)
 
         yield show
