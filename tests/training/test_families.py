@@ -128,7 +128,7 @@ def test_padding_and_recomputing_leave_the_loss_and_the_gradients_alone(checkpoi
     sequences = [family.sequence(example.text, example.codes, voice) for example in examples]
     expected = sum(family.loss(family.model.backbone(x[None])[0, -len(labels) :], labels) for x, labels in sequences)
     gradients = torch.autograd.grad(expected, weights)
-    monkeypatch.setattr(trainer, "LOSS_ROWS", 5)
+    monkeypatch.setattr(trainer, "CPU_LOSS_ROWS", 5)
     actual = trainer.SummedLoss(family, torch.float32)(examples)
     actual.backward()
     assert actual.item() == pytest.approx(expected.item(), rel=1e-5)

@@ -6,12 +6,13 @@ from ..errors import InvalidRequest
 from ..modeling.tunable import TunableFamily
 from ..utils.cgroups import available_memory
 from .methods import lora_targets
-from .trainer import LOSS_ROWS, MICRO_BATCH_FRAMES
+from .trainer import MICRO_BATCH_FRAMES, loss_rows
 
 TRAINED_BYTES = 16  # for each trained value: itself, its gradient and Adam's two moments, in float32
+HEAP_SLACK = 4  # what activations take on a CPU, over their size; measured with glibc, whose heap they fragment
 
 
-def needed_bytes(family: TunableFamily, rank: int | None, dtype: torch.dtype) -> float:
+def needed_bytes(family: TunableFamily, rank: int | None, dtype: torch.dtype, device: torch.device) -> float:
     """An estimate of the peak. `rank` is None when all weights are trained."""
     model = family.model
     sizes = [weight.numel() for weight in model.parameters()]
@@ -24,11 +25,11 @@ def needed_bytes(family: TunableFamily, rank: int | None, dtype: torch.dtype) ->
     # Each block's input is kept, and what one block or one chunk of the loss computes.
     c = model.backbone.config
     values = MICRO_BATCH_FRAMES * (c.layers * c.width + 16 * c.width + 8 * c.mlp_width)
-    values += LOSS_ROWS * 4 * model.get_parameter("head.weight").shape[0]
+    values += loss_rows(device) * 4 * model.get_parameter("head.weight").shape[0]
     if family.codebooks > 1:
         c = model.depth_decoder.transformer.config
-        values += LOSS_ROWS * family.codebooks * c.layers * (16 * c.width + 8 * c.mlp_width)
-    return weights + 4 * values
+        values += loss_rows(device) * family.codebooks * c.layers * (16 * c.width + 8 * c.mlp_width)
+    return weights + 4 * values * (HEAP_SLACK if device.type == "cpu" else 1)
 
 
 def check_memory(
@@ -39,8 +40,8 @@ def check_memory(
         free, copies = torch.cuda.mem_get_info(device)[0], 1
     else:
         free = available_memory()
-    if (needed := copies * needed_bytes(family, rank, dtype)) > free:
-        lora = needed_bytes(family, rank or family.recipe.rank, dtype)
+    if (needed := copies * needed_bytes(family, rank, dtype, device)) > free:
+        lora = needed_bytes(family, rank or family.recipe.rank, dtype, device)
         other = f" With --method lora it needs about {copies * lora / 1e9:.1f} GB." if rank is None else ""
         raise InvalidRequest(
             f"This training needs about {needed / 1e9:.1f} GB of memory, and {device} has {free / 1e9:.1f} GB free."

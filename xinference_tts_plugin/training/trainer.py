@@ -22,8 +22,12 @@ from .examples import Example
 from .methods import TrainedWeights
 
 MICRO_BATCH_FRAMES = 2048  # with padding; the gradients of a larger batch are accumulated
-LOSS_ROWS = 128  # steps whose logits and depth decoder are in memory at once
+CPU_LOSS_ROWS, GPU_LOSS_ROWS = 64, 256  # steps whose logits and depth decoder are in memory at once
 PATIENCE = timedelta(hours=24)  # the other processes wait while the first one encodes, saves or speaks
+
+
+def loss_rows(device: torch.device) -> int:
+    return GPU_LOSS_ROWS if device.type == "cuda" else CPU_LOSS_ROWS
 
 
 def start_accelerator(placement: Placement) -> Accelerator:
@@ -54,7 +58,8 @@ class SummedLoss(nn.Module):
             padded = self.model.backbone(pad_sequence([inputs for inputs, _ in sequences], batch_first=True))
             rows = [row[len(x) - len(labels) : len(x)] for row, (x, labels) in zip(padded, sequences, strict=True)]
             hidden, labels = torch.cat(rows), torch.cat([labels for _, labels in sequences])
-            *chunks, last = zip(hidden.split(LOSS_ROWS), labels.split(LOSS_ROWS), strict=True)
+            size = loss_rows(self._device)
+            *chunks, last = zip(hidden.split(size), labels.split(size), strict=True)
             losses = [checkpoint(self._loss, *chunk, use_reentrant=False) for chunk in chunks]
             return sum(losses, self._loss(*last))  # the backward pass starts with the last, which may as well stay
 
