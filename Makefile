@@ -28,6 +28,7 @@ quick: $(INSTALLED)
 gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice
 gpu: $(INSTALLED)
 	$(BIN)/python -m pytest tests/backends/test_triton_kernels.py tests/backends/test_cuda.py
+	$(BIN)/python -m pytest tests/training -k cuda
 	$(BIN)/xinference-tts bench "$(MODEL)" --device cuda --streams 1,8,32 --rate 10,20 --frames 63
 
 # The kernels' tests on an emulated ARM processor. The script says what it needs.

@@ -266,7 +266,7 @@ def test_our_adapter_knows_its_base_wherever_that_lies(checkpoint, tmp_path):
     torch.save({name: 2 * weight for name, weight in torch.load(moved / "model.pth").items()}, moved / "model.pth")
     with pytest.raises(CheckpointError, match=r"another base.*whose weights differ"):
         load(moved, adapter=output)
-    write_json(output / "finetune.json", {"version": 2})
+    write_json(output / "xinference_tts.json", {"version": 2})
     with pytest.raises(CheckpointError, match="newer release"):
         load(output)
 

@@ -18,7 +18,7 @@ FIRST, SECOND = '"Well," she said; then left.', "Café, s'il vous plaît."
 
 
 def found(data, **options):
-    dataset = review(data, lambda line: None, **{"voice": "Anna", "normalize": False} | options)
+    dataset = review(data, **{"voice": "Anna", "normalize": False} | options)
     assert not dataset.unusable
     return [(item.audio.stem, item.text, item.speaker) for item in dataset.recordings]
 
@@ -39,6 +39,7 @@ QUOTED = '"' + FIRST.replace('"', '""') + '"'
 ONE_SPEAKER = {
     "ljspeech": ("metadata.csv", f"a|raw|{FIRST}\nb.1|raw too|{SECOND}\n"),
     "ljspeech, partly normalised": ("metadata.csv", f"a|raw|{FIRST}\n\nb.1|{SECOND}|"),
+    "written by pandas": ("metadata.csv", f'a|{QUOTED}\n"b.1"|"{SECOND}"\n'),
     "two columns": ("metadata.csv", f"wavs/a.wav|{FIRST}\nb.1.wav | {SECOND}"),
     "a column for its speaker": ("metadata.csv", f"a|Jo Doe|{FIRST}\nb.1|Jo Doe|{SECOND}\n"),
     "its speaker last": ("metadata.csv", f"a|{FIRST}|coqui\nb.1|{SECOND}|coqui\n"),
@@ -108,7 +109,7 @@ def test_several_speakers_keep_their_names(tmp_path, layout):
         found(tmp_path, voice="Duo")
 
 
-def test_the_report_has_the_minutes_and_each_unusable_line_with_its_cause(tmp_path):
+def test_the_report_has_the_minutes_and_each_unusable_line_with_its_cause(tmp_path, capsys):
     files = {
         "good.wav": wav_bytes(voiced(6.0)),
         "broken.wav": b"RIFF but no more",
@@ -137,8 +138,8 @@ def test_the_report_has_the_minutes_and_each_unusable_line_with_its_cause(tmp_pa
         f"good|{'word ' * 500}": "2,499 characters",
     }
     (tmp_path / "metadata.csv").write_text("\n".join([*causes, "good|These are the words."]))
-    lines = []
-    review(tmp_path, lines.append, voice="Anna")
+    review(tmp_path, voice="Anna")
+    lines = capsys.readouterr().out.splitlines()
     for number, cause in enumerate(causes.values(), start=1):
         assert sum(bool(re.match(f"Unusable: metadata.csv, line {number}: .*{cause}", line)) for line in lines) == 1
     assert lines[len(causes) :] == [

@@ -101,7 +101,7 @@ def test_a_merged_qwen_is_a_custom_voice_model_as_upstream_writes_one(train, che
     speaker = load_file(merged / "speakers.safetensors")["0.speaker"][0]
     assert torch.equal(tensors["talker.model.codec_embedding.weight"][row], speaker.bfloat16())
 
-    for name in ("finetune.json", "speakers.safetensors"):  # which upstream does not read
+    for name in ("xinference_tts.json", "speakers.safetensors"):  # which upstream does not read
         (merged / name).unlink()
     with load(merged, "cpu", backend="torch") as model:
         assert model.info.voices == ("anna",)
@@ -136,11 +136,17 @@ def test_padding_and_recomputing_leave_the_loss_and_the_gradients_alone(checkpoi
         assert (weight.grad - gradient).norm() <= 1e-3 * gradient.norm() + 1e-5
 
 
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 @pytest.mark.parametrize("method", ["lora", "full"])
 @pytest.mark.parametrize("kind", ["qwen3-base", "fish-1.5", "spark-ending", "cosyvoice3-0.5b"])
-def test_bfloat16_follows_float32(train, kind, method):
+def test_bfloat16_follows_float32(train, kind, method, device):
     def losses(dtype):
-        output = train(dtype, kind, method=method, dtype=dtype, steps=2, batch_size=3, learning_rate=2e-3)
+        output = train(
+            dtype, kind, method=method, device=device, dtype=dtype, steps=2, batch_size=3, learning_rate=2e-3
+        )
         return [json.loads(line)["loss"] for line in (output / "training/losses.jsonl").read_text().splitlines()]
 
     exact, rounded = losses("float32"), losses("bfloat16")

@@ -173,12 +173,27 @@ def test_a_finished_run_is_extended_or_replaced_on_request(train):
     first = losses(train(method="full"))
     output = train(method="full", steps=8, resume=True)
     assert losses(output)[:6] == first
-    assert json.loads((output / "finetune.json").read_bytes())["step"] == 8
+    assert json.loads((output / "xinference_tts.json").read_bytes())["step"] == 8
     assert steps_saved(output) == [6, 8]
     assert [path.parts[-3] for path in output.rglob("optimizer.safetensors")] == ["step-000008"]
     assert result_of(train(overwrite=True)) == result_of(train("fresh"))
     shutil.rmtree(output / "training")
     with pytest.raises(InvalidRequest, match="--overwrite"):
+        train()
+
+
+def test_a_run_that_never_saved_starts_anew_and_leaves_the_users_files(train, tmp_path):
+    with at_step(1, crash), pytest.raises(SystemExit):
+        train()
+    (tmp_path / "out/notes.txt").write_text("Mine.")
+    assert [step for step, *_ in losses(train(steps=2, method="full"))] == [1, 2]
+    assert (tmp_path / "out/notes.txt").read_text() == "Mine."
+
+
+def test_a_cache_that_cannot_be_written_is_named(train, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XINFERENCE_TTS_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.raises(TrainingFailed, match=r"Cannot keep the codes.*XINFERENCE_TTS_CACHE_DIR"):
         train()
 
 

@@ -24,7 +24,7 @@ def base_of(folder: Path) -> Entry | Path | None:
     """The model that a fine-tune's folder lacks the rest of, or None if the folder should be a whole model."""
     if manifest := Manifest.find(folder):
         return None if manifest.base is None else _own_base(folder, manifest.base)
-    if has_run(folder):
+    if has_run(folder) and (checkpoints_of(folder) or not _holds_weights(folder)):
         last = "".join(f", or load the checkpoint {path}" for path in checkpoints_of(folder)[-1:])
         raise CheckpointError(f"The training in {folder} has not finished. Run its command again to resume{last}.")
     if not (folder / PEFT_CONFIG).exists() or _holds_weights(folder):

@@ -1,4 +1,4 @@
-"""The files of a fine-tune's folder, and `finetune.json`, which names its base and its voices. It needs no PyTorch."""
+"""The files of a fine-tune's folder, and the manifest that names its base and its voices. It needs no PyTorch."""
 
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ from ..errors import CheckpointError
 from .files import read_json, reading
 
 VERSION = 1
-MANIFEST = "finetune.json"
+MANIFEST = "xinference_tts.json"
 SPEAKERS = "speakers.safetensors"  # the tensors of voice number N, as "N.name"
 TRAINING = "training"  # the folder of a run's checkpoints, samples and losses
 RUN, CHECKPOINTS = f"{TRAINING}/run.json", f"{TRAINING}/checkpoints"

@@ -75,7 +75,7 @@ class Origin:
         digest = hashlib.sha256()
         for path in self.stamps:
             with path.open("rb") as file:
-                name = os.fsencode(os.path.relpath(path, self.folder))
+                name = os.fsencode(path.name if path in self.adapter else os.path.relpath(path, self.folder))
                 digest.update(name + hashlib.file_digest(file, "sha256").digest())
         return digest.digest()
 

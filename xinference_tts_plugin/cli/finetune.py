@@ -43,7 +43,7 @@ def finetune(
     from ..training import finetuning
 
     if dry_run:
-        finetuning.review(data, typer.echo, **options)
+        finetuning.review(data, **options)
         return
     try:
         finetuning.finetune(data, model, output, **options)

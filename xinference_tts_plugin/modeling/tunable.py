@@ -16,7 +16,7 @@ from ..checkpoints.manifest import SPEAKERS, Manifest, VoiceEntry
 from ..checkpoints.tensors import open_tensors, write_tensors
 from ..errors import CheckpointError
 from .family import Clip, FrameFamily
-from .merging import merge
+from .merging import merge, stored_names
 
 IGNORED = -100  # a label that carries no loss
 FOREIGN_VOICE = "finetuned"  # the preset of a fine-tune that does not name its speaker
@@ -81,8 +81,8 @@ class TunableFamily(FrameFamily):
         """The sum over some labelled steps, from the backbone's output [n, width]."""
         return summed_cross_entropy(self.model(hidden), labels)
 
-    def foreign_speakers(self, adapter: Path) -> list[TrainedSpeaker]:
-        """The speakers of a fine-tune that another trainer made."""
+    def foreign_speakers(self, folder: Path) -> list[TrainedSpeaker]:
+        """The speakers of a fine-tune that another trainer has left in this folder."""
         return []
 
     @classmethod
@@ -94,7 +94,7 @@ class TunableFamily(FrameFamily):
 
     def merge_adapter(self, path: Path, scale: float) -> None:
         self.origin = self.origin.adapted(path, scale)
-        manifest = Manifest.find(path if path.is_dir() else path.parent)
+        manifest = Manifest.find(folder := path if path.is_dir() else path.parent)
         if manifest and manifest.base_digest not in (None, self.weights_digest()):
             raise CheckpointError(
                 f"{path} is for another base: it was trained from {manifest.base}, whose weights differ from those "
@@ -102,16 +102,16 @@ class TunableFamily(FrameFamily):
             )
         merge(self.model, self.checkpoint.file_of("model"), read_adapter(path), scale)
         if manifest:
-            self._add_stored_speakers(path if path.is_dir() else path.parent, manifest)
+            self._add_stored_speakers(folder, manifest)
         else:
-            self.add_speakers(self.foreign_speakers(path))
+            self.add_speakers(self.foreign_speakers(folder))
 
     def weights_digest(self) -> str:
         """Tells language models of one shape apart. It reads little, and survives a cast to bfloat16."""
-        digest, file = hashlib.sha256(), self.checkpoint.file_of("model")
-        weights = {file.stored_name(f"model.{own}") or own: weight for own, weight in self.model.state_dict().items()}
-        for name in sorted(weights):
-            digest.update(weights[name].flatten()[:DIGEST_VALUES].bfloat16().float().cpu().numpy().tobytes())
+        digest, weights = hashlib.sha256(), self.model.state_dict()
+        names = stored_names(self.model, self.checkpoint.file_of("model"))
+        for own in sorted(names, key=names.__getitem__):
+            digest.update(weights[own].flatten()[:DIGEST_VALUES].bfloat16().float().cpu().numpy().tobytes())
         return digest.hexdigest()
 
     def add_speakers(self, speakers: Sequence[TrainedSpeaker]) -> None:

@@ -73,7 +73,7 @@ class Review:
             return
         yield {self._page.notice: notice(event.tr("train.checking"))}
         upload = self._checked(paths)
-        corrected = {line.source: line for line in self.lines(event) if line.text}
+        corrected = {line.source: line for line in self.lines(event) if line != event[self.upload].lines[line.source]}
         lines = [corrected.get(name, line) for name, line in upload.lines.items()]
         yield {
             self.upload: upload,
@@ -100,7 +100,7 @@ class Review:
                     if (name := one_line(line.audio.name)) in usable:
                         raise InvalidRequest(f"An earlier line names {name} too.")
                     seconds += seconds_of(read_recording(line.audio))
-                    usable[name] = replace(line, source=name)
+                    usable[name] = replace(line, source=name, text=one_line(line.text), speaker=one_line(line.speaker))
                 except InvalidRequest as error:
                     unusable.append(replace(line, problem=str(error)))
         return Upload(usable, unusable, seconds)
@@ -127,7 +127,7 @@ class Review:
 
 
 def _table(lines: list[Line], tr: Translator) -> dict[str, Any]:
-    rows = [[line.source, one_line(line.text), line.speaker] for line in lines]
+    rows = [[line.source, line.text, line.speaker] for line in lines]
     return gr.update(value={"headers": [tr(key) for key in COLUMNS], "data": rows}, interactive=True)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from ..errors import TrainingFailed
 from ..utils.disk_cache import configured_cache
 from ..utils.files import replacing
 
@@ -31,7 +32,13 @@ class RecordingCache:
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
             return dict(np.load(file))
         arrays = {name: np.asarray(value) for name, value in compute().items()}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"), replacing(path) as written:
-            np.savez(written, **arrays)  # type: ignore[arg-type]
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / ".lock"), replacing(path) as written:
+                np.savez(written, **arrays)  # type: ignore[arg-type]
+        except OSError as error:
+            advice = "XINFERENCE_TTS_CACHE_DIR names another folder."
+            raise TrainingFailed(
+                f"Cannot keep the codes in {self.folder}: {str(error.strerror).rstrip('.')}. {advice}"
+            ) from error
         return arrays

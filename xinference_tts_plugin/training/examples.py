@@ -1,6 +1,7 @@
 """Recordings as the model sees them. Their codes stay on disk, and are read for the step that needs them."""
 
 import hashlib
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,9 +16,11 @@ from ..errors import InvalidRequest
 from ..modeling.family import Clip
 from ..modeling.tunable import TrainedSpeaker, TunableFamily
 from ..utils.files import fingerprint
+from ..utils.labels import one_line
 from .cache import RecordingCache
 from .dataset import MAX_SECONDS, Recording, read_recording
 
+HELD_OUT = 0.05  # by default
 REFERENCE_SECONDS = 8.0  # a speaker's prompt is made from the recording that is nearest to this length
 
 
@@ -49,7 +52,7 @@ class Encoder:
     def speaker(self, reference: Recording) -> TrainedSpeaker:
         arrays = self._cache.get(f"speaker-{self._base}", reference.digest, lambda: self._encode(reference))
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return TrainedSpeaker(reference.speaker, tensors, reference.text, reference.audio.name)
+        return TrainedSpeaker(reference.speaker, tensors, reference.text, one_line(reference.audio.name))
 
     @torch.no_grad()
     def _encode(self, recording: Recording) -> dict[str, np.ndarray]:
@@ -69,11 +72,13 @@ def references(recordings: Sequence[Recording], voices: Sequence[str]) -> list[R
 
 
 def split(
-    recordings: Sequence[Recording], kept: Sequence[Recording], share: float, seed: int
+    recordings: Sequence[Recording], kept: Sequence[Recording], share: float | None, seed: int
 ) -> tuple[list[Recording], list[Recording]]:
-    """Those to train on, which include all of `kept`, and those held out."""
-    candidates = [index for index, recording in enumerate(recordings) if not any(recording is k for k in kept)]
-    held = set(random.Random(seed).sample(candidates, min(round(share * len(recordings)), len(candidates))))
+    """Those to train on, which include all of `kept`, and those held out. A share that was asked for is rounded up."""
+    count = round(HELD_OUT * len(recordings)) if share is None else math.ceil(round(share * len(recordings), 6))
+    prompts = set(map(id, kept))
+    candidates = [index for index, recording in enumerate(recordings) if id(recording) not in prompts]
+    held = set(random.Random(seed).sample(candidates, min(count, len(candidates))))
     return [r for i, r in enumerate(recordings) if i not in held], [recordings[i] for i in sorted(held)]
 
 

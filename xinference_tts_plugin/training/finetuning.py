@@ -1,7 +1,6 @@
 """`finetune`: checks all that can be known early, prepares the data, and runs the loop."""
 
 import os
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +8,7 @@ from typing import Any
 
 from .. import catalog
 from ..errors import InvalidRequest, validated
-from ..utils.progress import ProgressTracker, progress_bars
+from ..utils.progress import ProgressTracker, progress_bars, say
 from .cache import RecordingCache
 from .dataset import Dataset, inspect, prepare_texts
 from .layouts import read_lines
@@ -49,7 +48,7 @@ def finetune(
     return folder.path
 
 
-def review(data: str | os.PathLike[str], say: Callable[[str], None], **options: Any) -> Dataset:
+def review(data: str | os.PathLike[str], **options: Any) -> Dataset:
     """Report what `finetune` would find in the data, with no model."""
     settings = validated(Settings, {name: value for name, value in options.items() if value is not None})
     lines = read_lines(Path(data).expanduser(), settings.encoding)

@@ -41,6 +41,8 @@ FIELDS = {
 }
 LAYOUTS = "Give a metadata.csv, a .jsonl or a .list file, or a folder of recordings with a .lab or .txt beside each."
 
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
 Row = tuple[int, Mapping[str, object] | str]  # a line's number, and its fields or else what is wrong with it
 
 
@@ -197,7 +199,7 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
     literal = delimiter in "|\t"  # the quotes of LJSpeech and Common Voice are part of the text
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=csv.QUOTE_NONE if literal else 0)
     try:
-        rows = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+        rows = [(reader.line_num, _unquoted(cells) if literal else cells) for cells in reader if "".join(cells).strip()]
     except csv.Error as error:
         raise InvalidRequest(f"{path}, line {reader.line_num}: {error}. Look for a quote that is not closed.") from None
     for index, (_, cells) in enumerate(rows):
@@ -212,6 +214,15 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
             yield number, f"It has {len(cells)} columns, not {len(columns)}. Take {delimiter!r} out of its text."
         else:
             yield number, dict(zip(columns, cells, strict=False))
+
+
+def _unquoted(cells: list[str]) -> list[str]:
+    """A CSV writer's quotes are known by being doubled inside a cell, or by being around the recording's name too."""
+    all_quoted = cells[0].startswith('"')
+    return [
+        cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) and (all_quoted or '""' in cell) else cell
+        for cell in cells
+    ]
 
 
 def _delimiter(text: str) -> str:

@@ -19,7 +19,7 @@ from ..errors import InvalidRequest, TrainingFailed, summary
 from ..modeling.tunable import TunableFamily, write_speakers
 from ..utils.files import DiskFull, write_file
 from ..utils.heap import return_freed_memory
-from ..utils.progress import ProgressTracker, deferring_interrupts, progress_bars
+from ..utils.progress import ProgressTracker, deferring_interrupts, progress_bars, say
 from .cache import RecordingCache
 from .curve import draw_curve
 from .dataset import Recording, inspect, prepare_texts
@@ -62,11 +62,11 @@ class Run:
 
     def say(self, line: str) -> None:
         if self.is_main:
-            print(line, flush=True)
+            say(line)
 
     def prepare(self, lines: Sequence[Line]) -> None:
         """The quick checks come first. The other processes wait for the first, and then find its work in the cache."""
-        settings, cache = self.settings, RecordingCache.configured(self.folder.training / "cache")
+        settings, cache = self.settings, RecordingCache.configured(self.folder.cache)
         with self.accelerator.main_process_first():
             self.dataset = dataset = inspect(lines, settings, cache, self.tracker)
             self.family = family = self._open_base()
@@ -113,7 +113,7 @@ class Run:
             self.say("This training has already finished. To run it anew, add --overwrite.")
         elif self.is_main:
             if not continues:
-                self.folder.clear()
+                self.folder.clear(result=self.settings.overwrite)
             self.folder.begin(self.settings, self.inputs, self.schedule.steps, self.dataset.recordings)
         self.accelerator.wait_for_everyone()
         return not done

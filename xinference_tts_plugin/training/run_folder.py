@@ -40,6 +40,9 @@ class RunFolder:
         self.training = path / TRAINING
         self.curve = self.training / "loss.png"
         self._losses = self.training / "losses.jsonl"
+        self.cache = self.training / "cache"  # if the shared one is turned off
+        self._lock = self.training / ".lock"
+        self._before_a_run = {self.training, self.cache, self._lock}
 
     def run(self) -> dict[str, Any] | None:
         """What the run was begun with: its `settings`, its `inputs`, and the number of `steps`."""
@@ -92,29 +95,27 @@ class RunFolder:
         return True
 
     def _foreign_files(self) -> list[Path]:
-        ours = {self.training, self.training / ".lock", self.training / "cache"}
         found = [*self.path.glob("*"), *self.training.glob("*")]
-        return [path for path in found if path not in ours and not path.name.startswith(".")]
+        return [path for path in found if path not in self._before_a_run and not path.name.startswith(".")]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         with explaining_full_disk(self.path):
             self.training.mkdir(parents=True, exist_ok=True)
             try:
-                held = FileLock(self.training / ".lock").acquire(timeout=0)
+                held = FileLock(self._lock).acquire(timeout=0)
             except Timeout:
                 raise InvalidRequest(f"Another training is writing to {self.path}. Stop it, or wait for it.") from None
         with held:
             yield
 
-    def clear(self) -> None:
-        """The run's own file goes last, so that the folder stays known as a training's."""
+    def clear(self, *, result: bool) -> None:
+        """Remove an earlier run, and with `result` all at the top too. Its run.json stays, to mark the folder."""
         (self.path / MANIFEST).unlink(missing_ok=True)
         for checkpoint in checkpoints_of(self.path):
             _discard(checkpoint)
-        kept = {self.training, self.training / ".lock", self.training / "cache", self.path / RUN}
-        for path in [*self.path.glob("[!.]*"), *self.training.glob("*")]:
-            if path not in kept:
+        for path in [*self.training.glob("*"), *(self.path.glob("[!.]*") if result else ())]:
+            if path not in {*self._before_a_run, self.path / RUN}:
                 _remove(path)
 
     def begin(self, settings: Settings, inputs: Mapping[str, str], steps: int, recordings: Iterable[Recording]) -> None:

@@ -27,7 +27,7 @@ class Settings(BaseModel):
     learning_rate: float | None = Field(default=None, gt=0)
     rank: int | None = Field(default=None, ge=1, le=1024)
     batch_size: int = Field(default=8, ge=1, le=4096)
-    validation: float = Field(default=0.05, ge=0, le=0.9)
+    validation: float | None = Field(default=None, ge=0, le=0.9)
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     checkpoint_every: int | None = Field(default=None, ge=1)

@@ -96,3 +96,9 @@ def deferring_interrupts() -> Iterator[threading.Event]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def say(line: str) -> None:
+    """Print a line at once. A name that the output's encoding lacks must not end hours of work."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), flush=True)
