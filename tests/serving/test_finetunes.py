@@ -16,9 +16,9 @@ def trained(checkpoint, tmp_path_factory):
     return finetune(write_data(folder / "data"), checkpoint("fish-1.5"), folder / "out", voice="Anna", **options)
 
 
-def test_an_adapter_is_launched_on_its_base_with_a_scale(server, launch_tiny, trained):
-    """The studio's tests launch an adapter's own folder."""
-    served = launch_tiny("FishSpeech-1.5", "fish-1.5", "adapted", "--adapter", trained, "--adapter-scale", 0.5)
+@pytest.mark.parametrize("flag", ["--model-path", "--adapter"])
+def test_an_adapter_is_launched_alone_or_on_its_base_with_a_scale(server, launch_tiny, trained, flag):
+    served = launch_tiny("FishSpeech-1.5", "fish-1.5", "adapted", flag, trained, "--adapter-scale", 0.5)
     try:
         heard, _ = decode_clip(served.speech(TEXTS[0], response_format="wav", **OPTIONS))
     finally:

@@ -302,6 +302,12 @@ def test_recordings_become_a_voice_that_is_served(page, remote, checkpoint, tts_
     page.click("#train-start")
     expect(notice).to_contain_text("A training is already running.")
 
+    field(page, "train-base").click()  # an open menu outlasts the page's updates
+    for _ in range(2):
+        expect(status).not_to_have_text(status.inner_text())
+    page.get_by_role("option", name="Fun-CosyVoice3-0.5B", exact=True).click()
+    expect(field(page, "train-base")).to_have_value("Fun-CosyVoice3-0.5B")
+
     page.reload()  # the training goes on, and is found again
     expect(field(page, "speak-voice")).not_to_have_value("")
     open_tab(page, "tab.train")

@@ -304,7 +304,10 @@ def test_two_processes_reach_the_same_loss_as_one(train, checkpoint, tmp_path, m
     one = train(
         data=data, method=method, steps=12, checkpoint_every=12, learning_rate=0.003, batch_size=3, validation=0.2
     )
-    for alone, together in zip(losses(one), losses(tmp_path / "two"), strict=True):
-        assert together == pytest.approx(alone, rel=1e-3)
+    alone, together = (
+        [value for record in losses(out) for value in record if value] for out in (one, tmp_path / "two")
+    )
+    assert len(alone) == 2 * 12 + 1  # each step with its loss, and one validation
+    assert together == pytest.approx(alone, rel=1e-3)
     file = "adapter_model.safetensors" if method == "lora" else "model.safetensors"
     torch.testing.assert_close(load_file(tmp_path / "two" / file), load_file(one / file), atol=2e-3, rtol=0)

@@ -60,13 +60,11 @@ def train_lora(family: TunableFamily, rank: int, dtype: torch.dtype, seed: int, 
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
         torch.manual_seed(seed)
         inject_adapter_in_model(config, model)
-    parameters = {
-        f"{PEFT_PREFIX}{stored}.{part}.weight": model.get_submodule(f"{own}.{part}.default")
-        .float()
-        .get_parameter("weight")
-        for own, stored in targets.items()
-        for part in ("lora_A", "lora_B")
-    }
+    parameters = {}
+    for own, stored in targets.items():
+        for part in ("lora_A", "lora_B"):
+            layer = model.get_submodule(f"{own}.{part}.default").float()
+            parameters[f"{PEFT_PREFIX}{stored}.{part}.weight"] = layer.get_parameter("weight")
     saved = {"peft_type": "LORA", "base_model_name_or_path": base, "r": rank, "lora_alpha": config.lora_alpha}
     saved["target_modules"] = sorted(targets.values())
     if "head" not in targets and (gain := names.get("backbone.norm.weight")):
