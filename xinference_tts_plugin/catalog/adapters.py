@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loguru import logger
 
-from ..checkpoints.files import read_json, reading
+from ..checkpoints.files import other_base, read_json, reading
 from ..checkpoints.manifest import PEFT_CONFIG, PEFT_WEIGHTS, Manifest, checkpoints_of, has_run
 from ..errors import CheckpointError
 from .entry import Entry, entries, find
@@ -40,23 +40,18 @@ def check_base(adapter: Path, entry: Entry, *, by_name: bool) -> None:
     if not (adapter / PEFT_CONFIG).exists() or Manifest.find(adapter):
         return
     named = _named_base(adapter)
-    local = _local_base(named)
-    trained = _entry_in(named) or (local and family_of_folder(local)) or family_of_language_model(adapter)
+    listed, local = _entry_in(named), _local_base(named)
+    trained = listed or (local and family_of_folder(local)) or family_of_language_model(adapter)
     if trained is None:
         logger.warning("{} was trained from {!r}, which cannot be compared with this model.", adapter, named)
-    elif trained.family != entry.family or (by_name and _entry_in(named) not in (None, entry)):
-        raise CheckpointError(
-            f"{adapter} is for another base: it was trained from {named}, and this is {entry.name}. "
-            "Load it on the model that it was trained from."
-        )
+    elif trained.family != entry.family or (by_name and listed not in (None, entry)):
+        raise other_base(adapter, f"it was trained from {named}, and this is {entry.name}")
 
 
-def refuse_adapters(folder: Path, used: Path | None) -> None:
+def refuse_adapters(folder: Path) -> None:
     """Looks in the folder and in its subfolders, where some families keep their language model."""
     for path in sorted([*folder.glob("*"), *folder.glob("*/*")]):
         if path.name in PEFT_FILES or (path.suffix in WEIGHT_SUFFIXES and _has_lora_tensors(path)):
-            if used is not None and used.is_relative_to(folder):
-                return
             raise CheckpointError(
                 f"{path} belongs to a LoRA adapter. To use it, give it as the adapter (--adapter). "
                 "To use the weights as they are, move the adapter out of the folder."

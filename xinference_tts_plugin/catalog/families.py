@@ -75,7 +75,8 @@ def locate(
         base = find(str(name_or_folder))
         name = base.name
     if isinstance(base, Path):
-        refuse_adapters(base, added)
+        if added is None or not added.is_relative_to(base):
+            refuse_adapters(base)
         found = Location(name, _best_match(base, preferred), base, added)
     else:
         found = Location(name, base, None, added)

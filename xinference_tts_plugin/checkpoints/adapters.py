@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import torch
 from loguru import logger
@@ -30,7 +29,6 @@ _LORA_TENSOR = re.compile(r"(.+)\.lora_(?:embedding_)?(A|B|magnitude_vector)(?:\
 class LoraSettings(BaseModel):
     """The fields of PEFT's config that decide how an adapter is merged."""
 
-    peft_type: Literal["LORA"] = "LORA"
     lora_alpha: FiniteFloat
     alpha_pattern: dict[str, FiniteFloat] | None = None
     use_rslora: bool = False

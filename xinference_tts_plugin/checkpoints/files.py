@@ -47,6 +47,10 @@ def check_fit(fits: bool, path: Path, config: Path) -> None:
         raise CheckpointError(f"{path} does not belong with {config}: sizes differ.")
 
 
+def other_base(adapter: Path, cause: str) -> CheckpointError:
+    return CheckpointError(f"{adapter} is for another base: {cause}. Load it on the model that it was trained from.")
+
+
 def read_json(path: Path) -> Any:
     with reading(path):
         return json.loads(path.read_text(encoding="utf-8-sig"))

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ..checkpoints.adapters import Adapter, LowRank
+from ..checkpoints.files import other_base
 from ..checkpoints.names import WeightFile
-from ..errors import CheckpointError
 from .passes import frozen, set_lazy_weight
 
 
@@ -66,7 +66,7 @@ def _matched_names(adapter: Adapter, stored: Mapping[str, str], file: WeightFile
         if (full := prefix + ending) in owns:
             yield owns[full], name
         elif not votes or not (file.is_unused(full) or _is_of_an_encoder(full, file, adapter)):
-            raise _other_base(adapter, f"it changes {name}, which this model does not have")
+            raise other_base(adapter.path, f"it changes {name}, which this model does not have")
 
 
 def _is_of_an_encoder(name: str, file: WeightFile, adapter: Adapter) -> bool:
@@ -78,7 +78,7 @@ def _ties(adapter: Adapter, weights: Mapping[str, Tensor], given: Mapping[str, T
     """For each weight that is not given, the given one that it is tied to."""
     sources = {weights[own]: own for own in given}
     if lacking := [own for own, weight in weights.items() if weight not in sources]:
-        raise _other_base(adapter, f"it lacks {len(lacking)} of this model's {len(weights)} tensors")
+        raise other_base(adapter.path, f"it lacks {len(lacking)} of this model's {len(weights)} tensors")
     return {own: sources[weight] for own, weight in weights.items() if own not in given}
 
 
@@ -90,10 +90,4 @@ def _check_shapes(
         shapes.append([len(update.b), update.a.shape[1]][:: -1 if is_table else 1])
     for given in shapes:
         if given != list(shape):
-            raise _other_base(adapter, f"its {name} has shape {given}, and this model's {list(shape)}")
-
-
-def _other_base(adapter: Adapter, cause: str) -> CheckpointError:
-    return CheckpointError(
-        f"{adapter.path} is for another base: {cause}. Load it on the model that it was trained from."
-    )
+            raise other_base(adapter.path, f"its {name} has shape {given}, and this model's {list(shape)}")

@@ -3,7 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,10 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..checkpoints.adapters import read_adapter
-from ..checkpoints.files import reading
+from ..checkpoints.files import other_base, reading
 from ..checkpoints.manifest import SPEAKERS, Manifest, VoiceEntry
 from ..checkpoints.tensors import open_tensors, write_tensors
-from ..errors import CheckpointError
 from .family import Clip, FrameFamily
 from .merging import merge, stored_names
 
@@ -41,7 +40,7 @@ class TrainedSpeaker:
     """One recording of a speaker, encoded. Training and speech make the same prompt from it."""
 
     name: str
-    tensors: Mapping[str, Tensor] = field(default_factory=dict)  # from `encode`
+    tensors: Mapping[str, Tensor]  # from `encode`
     transcript: str = ""
     recording: str = ""
 
@@ -96,10 +95,8 @@ class TunableFamily(FrameFamily):
         self.origin = self.origin.adapted(path, scale)
         manifest = Manifest.find(folder := path if path.is_dir() else path.parent)
         if manifest and manifest.base_digest not in (None, self.weights_digest()):
-            raise CheckpointError(
-                f"{path} is for another base: it was trained from {manifest.base}, whose weights differ from those "
-                f"in {self.checkpoint.folder}. Load it on the model that it was trained from."
-            )
+            differs = f"whose weights differ from those in {self.checkpoint.folder}"
+            raise other_base(path, f"it was trained from {manifest.base}, {differs}")
         merge(self.model, self.checkpoint.file_of("model"), read_adapter(path), scale)
         if manifest:
             self._add_stored_speakers(folder, manifest)

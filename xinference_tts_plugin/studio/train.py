@@ -12,7 +12,6 @@ import gradio as gr
 
 from .. import catalog
 from ..checkpoints.manifest import checkpoints_of
-from ..errors import validated
 from ..training.curve import draw_curve
 from ..training.finetuning import can_be_tuned
 from ..training.run_folder import RunFolder, StepRecord, step_of
@@ -138,7 +137,7 @@ class TrainPage(Page):
             "steps": event[self.steps].strip() or None,
             "learning_rate": event[self.rate].strip() or None,
         }
-        settings, base = validated(Settings, given), catalog.find(event[self.base]).name
+        settings, base = Settings.parse(given), catalog.find(event[self.base]).name
         name, speakers = settings.voice or "", {fold(line.speaker) for line in lines}
         options = {
             "model": event[self.path].strip() or base,

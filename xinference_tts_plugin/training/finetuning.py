@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from .. import catalog
-from ..errors import InvalidRequest, validated
+from ..errors import InvalidRequest
 from ..utils.progress import ProgressTracker, progress_bars, say
 from .cache import RecordingCache
 from .dataset import Dataset, inspect, prepare_texts
@@ -24,9 +24,9 @@ def finetune(
 ) -> Path:
     """Train `model` on the recordings in `data`, and return the folder `output`, which `load` takes.
 
-    It prints its progress. After an interruption the same call resumes. `options` are those of the command.
+    It prints its progress. After an interruption the same call resumes. `options` are the command's, but `dry_run`.
     """
-    settings = validated(Settings, {name: value for name, value in options.items() if value is not None})
+    settings = Settings.parse(options)
     folder = RunFolder(Path(output).expanduser().resolve())
     if settings.rank is not None and settings.method != "lora":
         raise InvalidRequest("--rank is a setting of LoRA. Leave it out, or use --method lora.")
@@ -50,7 +50,7 @@ def finetune(
 
 def review(data: str | os.PathLike[str], **options: Any) -> Dataset:
     """Report what `finetune` would find in the data, with no model."""
-    settings = validated(Settings, {name: value for name, value in options.items() if value is not None})
+    settings = Settings.parse(options)
     lines = read_lines(Path(data).expanduser(), settings.encoding)
     with TemporaryDirectory() as scratch, progress_bars() as show:
         cache, tracker = RecordingCache.configured(Path(scratch)), ProgressTracker(show, None)

@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -107,7 +108,7 @@ class _Reader:
 
     def _beside(self, files: Sequence[Path]) -> Iterator[Line]:
         transcripts = {p.stem: p for suffix in TRANSCRIPT_SUFFIXES[::-1] for p in files if p.suffix.lower() == suffix}
-        recordings = [path for path in files if path.suffix.lower() in AUDIO_SUFFIXES]
+        recordings = [path for path in files if _is_audio(path)]
         for path in recordings:
             line = Line(str(path.relative_to(self.root)), path)
             try:
@@ -126,8 +127,6 @@ class _Recordings:
 
     def __init__(self, folder: Path, confined: bool) -> None:
         self._folder, self._confined = folder, confined
-        self._by_name: dict[str, list[Path]] = defaultdict(list)
-        self._indexed = False
 
     def find(self, name: str) -> Path:
         if not name:
@@ -135,26 +134,32 @@ class _Recordings:
         written = PurePosixPath(name.replace("\\", "/"))
         if not self._confined and os.path.isfile(self._folder / written):  # noqa: PTH113 (never raises)
             return self._folder / written
-        if not self._indexed:
-            self._index(self._folder)
-            self._indexed = True
         found = self._by_name.get(written.name) or self._by_name.get(written.stem if _is_audio(written) else "", [])
-        depths = [_shared_folders(path, written) for path in found]
-        best = [path for path, depth in zip(found, depths, strict=True) if depth == max(depths)]
-        if not best:
+        if not found:
             raise InvalidRequest(f"The recording {name!r} was not found.")
+        depths = [_shared_folders(path, written) for path in found]
+        deepest = max(depths)
+        best = [path for path, depth in zip(found, depths, strict=True) if depth == deepest]
         if len(best) > 1:
             choices = " or ".join(str(path.relative_to(self._folder)) for path in best[:3])
             raise InvalidRequest(f"{name!r} could be {choices}. Give its path.")
         return best[0]
 
-    def _index(self, folder: Path) -> None:
-        for path in _visible(folder):
-            if path.is_dir():
-                self._index(path)
-            elif _is_audio(path):
-                for name in (path.name, path.stem):
-                    self._by_name[unicodedata.normalize("NFC", name)].append(path)
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        by_name = defaultdict(list)
+        for path in _recordings_below(self._folder):
+            for name in (path.name, path.stem):
+                by_name[unicodedata.normalize("NFC", name)].append(path)
+        return by_name
+
+
+def _recordings_below(folder: Path) -> Iterator[Path]:
+    for path in _visible(folder):
+        if path.is_dir():
+            yield from _recordings_below(path)
+        elif _is_audio(path):
+            yield path
 
 
 def _shared_folders(path: Path, written: PurePosixPath) -> int:

@@ -139,7 +139,7 @@ class Run:
         with deferring_interrupts() as interrupted:
             for step in range(saved + 1, schedule.steps + 1):
                 record = self._step(trainer, step)
-                stopping = trainer.any_process(interrupted.is_set) and step < schedule.steps
+                stopping = trainer.any_process(interrupted.is_set()) and step < schedule.steps
                 if schedule.saves_after(step) or stopping:
                     self._save(trainer, record)
                 elif self.is_main:

@@ -1,9 +1,11 @@
 """The options of a training. None leaves the choice to the family's recipe."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from ..errors import validated
 from ..text.language import language_code
 from ..voices.voice import check_voice_name
 
@@ -48,6 +50,10 @@ class Settings(BaseModel):
     @classmethod
     def _code(cls, name: str | None) -> str | None:
         return None if name is None or name.lower() == "auto" else language_code(name)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        return validated(cls, {name: value for name, value in options.items() if value is not None})
 
     def of_run(self) -> dict[str, Any]:
         return self.model_dump(include={*DEFINING, *SCHEDULE})

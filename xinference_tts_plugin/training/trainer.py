@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from datetime import timedelta
 from functools import partial
@@ -81,10 +81,10 @@ class Trainer:
     def step(self, examples: Sequence[Example], learning_rate: float) -> float:
         """The mean loss before the step. It is NaN, and no step is taken, if it or the gradient is not finite."""
         (labels,) = self._total(sum(example.labels for example in examples))
-        *earlier, last = _micro_batches(examples)
+        batches = _micro_batches(examples)
         summed = 0.0
-        for batch in [*earlier, last]:
-            with nullcontext() if batch is last else self._accelerator.no_sync(self._loss):
+        for batch in batches:
+            with nullcontext() if batch is batches[-1] else self._accelerator.no_sync(self._loss):
                 loss = self._loss(batch)
                 # The processes' gradients are averaged, and should be summed.
                 self._accelerator.backward(loss * (self._accelerator.num_processes / labels))
@@ -106,8 +106,8 @@ class Trainer:
         total, count = self._total(summed, labels)
         return total / count
 
-    def any_process(self, condition: Callable[[], bool]) -> bool:
-        return self._total(condition())[0] > 0
+    def any_process(self, condition: bool) -> bool:
+        return self._total(condition)[0] > 0
 
     def save_state(self, path: Path) -> None:
         state, named = self._optimizer.state, self.weights.parameters.items()
