@@ -27,7 +27,7 @@ class AlreadyTraining(InvalidRequest):
 
 
 class NameTaken(InvalidRequest):
-    """A training of this name has a checkpoint."""
+    """A training of this name has a checkpoint, or its folder was not made by the studio."""
 
 
 class Trainings:
@@ -70,7 +70,7 @@ class Trainings:
             self._check_idle()
             if (folder := self.folder / name).exists():
                 earlier = RunFolder(folder / "model")
-                if earlier.last_checkpoint() or earlier.is_finished():
+                if name not in self.names() or earlier.last_checkpoint() or earlier.is_finished():
                     raise NameTaken(f"It is in {folder}.")
                 shutil.rmtree(folder)
             with creating_folder(folder) as new:
