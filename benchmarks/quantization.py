@@ -1,13 +1,16 @@
 """What each quantisation costs on real weights: SmolLM2-135M through our transformer, against float32.
 
-python -m benchmarks.quantization
+python -m benchmarks.quantization [FILE.gguf ...]
 
 Seeded weights have no outliers, so they cannot rank the schemes. The text is from Python's own manual.
+Each file is that model as llama.cpp has quantised it, and gets the schemes on top of its own error.
 """
 
 from __future__ import annotations
 
 import copy
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -20,13 +23,31 @@ from xinference_tts_plugin.backends.cpu.runner import use_kernels
 from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
 from xinference_tts_plugin.checkpoints.checkpoint import Checkpoint, without_weights
+from xinference_tts_plugin.checkpoints.export import ExportedFile
+from xinference_tts_plugin.checkpoints.gguf.file import GgufFile
+from xinference_tts_plugin.checkpoints.gguf.language_model import DECODER_NAMES
 from xinference_tts_plugin.checkpoints.names import WeightFile, under
 from xinference_tts_plugin.modeling.config import Qwen2Config
-from xinference_tts_plugin.modeling.passes import compute_weights, fuse_projections, linear_of
+from xinference_tts_plugin.modeling.passes import compute_weights, fuse_projections, linear_of, split_rope_halves
 from xinference_tts_plugin.modeling.transformer import LLAMA_NAMES, Transformer
 
-MODEL = "HuggingFaceTB/SmolLM2-135M"
+MODEL, WEIGHTS = "HuggingFaceTB/SmolLM2-135M", "model.safetensors"
 TOPICS, TOKENS = ("objects", "execmodel", "debugger", "exceptions"), 384
+
+
+def open_model(folder: Path, gguf: Path | None) -> tuple[nn.ModuleDict, Tensor]:
+    """The transformer with its head, and the embedding table."""
+    c = Qwen2Config.read(folder / "config.json")
+    with without_weights():  # llama.cpp stores a Llama's q and k for interleaved RoPE
+        stack = Transformer(c.transformer(c.rms_norm_eps, rope_interleaved=gguf is not None))
+        stored = nn.ModuleDict({"stack": stack, "table": nn.Embedding(c.vocab_size, c.hidden_size)})
+    names = under("stack", "model", LLAMA_NAMES) | {"table": "model.embed_tokens"}
+    exported = {WEIGHTS: ExportedFile(gguf, GgufFile(gguf).tensors(DECODER_NAMES))} if gguf else {}
+    Checkpoint(folder, [WeightFile(WEIGHTS, names)], exported).load(stored)
+    for apply in (fuse_projections, split_rope_halves, compute_weights):
+        apply(stored)
+    table = stored["table"].weight.float()
+    return nn.ModuleDict({"stack": stack, "head": linear_of(table)}).float().requires_grad_(False), table
 
 
 def log_probabilities(model: nn.ModuleDict, x: Tensor) -> Tensor:
@@ -35,39 +56,35 @@ def log_probabilities(model: nn.ModuleDict, x: Tensor) -> Tensor:
     return model["head"](hidden).float().log_softmax(-1)
 
 
+def schemes() -> dict[str, Callable[[nn.ModuleDict], None]]:
+    variant, pool = chosen_variant(), shared_pool()
+    return {
+        "exact": lambda model: None,
+        "Q8_0": lambda model: use_kernels(model, variant.q8, pool),
+        "int8": lambda model: use_kernels(model, variant.int8, pool),
+        "int4": lambda model: use_kernels(model, variant.int8, pool, variant.int4),
+    }
+
+
 @torch.inference_mode()
 def main() -> None:
-    folder = Path(snapshot_download(MODEL, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
-    c = Qwen2Config.read(folder / "config.json")
-    with without_weights():
-        stack, embedding = Transformer(c.transformer(c.rms_norm_eps)), nn.Embedding(c.vocab_size, c.hidden_size)
-    names = under("stack", "model", LLAMA_NAMES) | {"table": "model.embed_tokens"}
-    Checkpoint(folder, [WeightFile("model.safetensors", names)]).load(
-        nn.ModuleDict({"stack": stack, "table": embedding})
-    )
-    fuse_projections(stack)
-    compute_weights(stack)
-    table = embedding.weight.float()
-    exact = nn.ModuleDict({"stack": stack, "head": linear_of(table)}).float().requires_grad_(False)
+    folder = Path(snapshot_download(MODEL, allow_patterns=["config.json", "tokenizer.json", WEIGHTS]))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     ids = torch.tensor([tokenizer.encode(topics[name]).ids[:TOKENS] for name in TOPICS])
-    expected = log_probabilities(exact, table[ids])
+    original, table = open_model(folder, None)
+    expected = log_probabilities(original, table[ids])
     perplexity = (-expected[:, :-1].gather(2, ids[:, 1:, None]).mean()).exp()
     print(f"{MODEL}, {ids.numel():,} tokens, perplexity {perplexity:.1f} in float32\n")
 
-    variant = chosen_variant()
-    schemes = {
-        "int8": (variant.int8, None),
-        "int4": (variant.int8, variant.int4),
-        "every matrix in 4 bits": (variant.int4, None),
-    }
-    print("| Scheme | Top-1 agreement | KL |\n|---|---|---|")
-    for name, (kind, coarse) in schemes.items():
-        model = copy.deepcopy(exact)
-        use_kernels(model, kind, shared_pool(), coarse)
-        actual = log_probabilities(model, table[ids])
-        agreement = (actual.argmax(-1) == expected.argmax(-1)).float().mean()
-        print(f"| {name} | {agreement:.1%} | {(expected.exp() * (expected - actual)).sum(-1).mean():.4f} |", flush=True)
+    print("| Weights | Scheme | Top-1 agreement | KL |\n|---|---|---|---|")
+    for gguf in (None, *map(Path, sys.argv[1:])):
+        stored, table = open_model(folder, gguf)
+        for name, convert in schemes().items():
+            convert(model := copy.deepcopy(stored))
+            actual = log_probabilities(model, table[ids])
+            agreement = (actual.argmax(-1) == expected.argmax(-1)).float().mean()
+            divergence = (expected.exp() * (expected - actual)).sum(-1).mean()
+            print(f"| {gguf.name if gguf else 'original'} | {name} | {agreement:.1%} | {divergence:.5f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
+import gguf
 import pytest
 import torch
 from torch import nn
@@ -60,6 +61,18 @@ def test_linear_in_int16(int16, rows, inputs, outputs):
     y = KernelLinear(layer, int16, POOL)(x)
     assert y.shape == (rows, outputs)
     assert rows == 0 or snr_db(layer(x), y) > 75
+
+
+@pytest.mark.parametrize("kind", [variants.Q8Vnni, variants.Q8Avx2, variants.Q8Plain])
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 32, 32), (15, 161, 71), (401, 288, 1)])
+def test_weights_from_a_q8_0_file_are_kept_as_they_are(kind, rows, inputs, outputs):
+    q8, x = gguf.GGMLQuantizationType.Q8_0, noise(rows, inputs, seed=2)
+    blocks = noise(outputs, inputs + -inputs % 32).numpy()
+    blocks[:, inputs:] = 0
+    weight = torch.from_numpy(gguf.dequantize(gguf.quantize(blocks, q8), q8))[:, :inputs]
+    layer = KernelLinear(linear_of(weight), kind, POOL)
+    assert snr_db(x @ weight.T, layer(x)) > 75  # quantised anew, they would give 45
+    assert torch.equal(layer(x)[-1:], layer(x[-1:]))
 
 
 def test_int16_holds_the_largest_sums_and_keeps_zeros_and_nan(int16):

@@ -18,7 +18,7 @@ from xinference_tts_plugin.backends.cpu import packing, weight_cache
 from xinference_tts_plugin.backends.cpu.variants import available_variants
 from xinference_tts_plugin.checkpoints import checkpoint as checkpoint_module
 from xinference_tts_plugin.checkpoints import origin
-from xinference_tts_plugin.modeling import passes
+from xinference_tts_plugin.checkpoints.lazy_weights import LazyWeight
 from xinference_tts_plugin.utils import disk_cache
 
 KIND = "qwen3-customvoice"
@@ -102,7 +102,7 @@ def test_audio_is_the_same_with_no_cache_a_cold_one_and_a_warm_one(checkpoint, c
 def test_a_later_load_neither_hashes_nor_rewrites_the_checkpoint(folder, settled, monkeypatch):
     expected = spoken(folder)
     forbid(monkeypatch, origin.Origin, "digest")
-    monkeypatch.setattr(passes._LazyWeight, "weight", property(lambda _: pytest.fail("a weight was computed")))
+    monkeypatch.setattr(LazyWeight, "weight", property(lambda _: pytest.fail("a weight was computed")))
     assert np.array_equal(spoken(folder), expected)
 
 

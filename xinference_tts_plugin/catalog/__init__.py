@@ -3,6 +3,7 @@
 from ..utils.wire import QUANTIZATIONS
 from .entry import HUBS, Entry, Source, entries, find
 from .families import Location, locate, open_family, recognise
+from .gguf import gguf_quantization
 from .hubs import download
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "download",
     "entries",
     "find",
+    "gguf_quantization",
     "locate",
     "open_family",
     "recognise",

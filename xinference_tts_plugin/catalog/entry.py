@@ -1,16 +1,16 @@
 """What the catalog says about a model, read from its YAML file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from omegaconf import OmegaConf
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from ..errors import unknown
-from ..utils.wire import QUANTIZATIONS
+from ..errors import InvalidRequest, unknown
+from ..utils.wire import GGUF_QUANTIZATIONS, QUANTIZATIONS
 
 HUBS = ("huggingface", "modelscope")
 MODELS = Path(__file__).parent / "models"
@@ -22,11 +22,17 @@ class Source:
     revision: str
 
 
+@dataclass(frozen=True)
+class GgufSource:
+    hubs: Mapping[str, Source]
+    stems: tuple[str, ...]  # of the model's file and its codec's, each of which goes on with "-QUANTISATION.gguf"
+
+
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Entry:
     name: str
-    family: str  # also the name of its extra, if it has one
+    family: str
     description: str
     model: Mapping[str, Any]  # Hydra's `_target_`, and the constructor's arguments after the folder
     hubs: Mapping[str, Source]
@@ -40,7 +46,22 @@ class Entry:
     files: tuple[str, ...] | None = None  # patterns that narrow the download; None takes the whole repository
     on_demand: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # parts fetched on first use, by name
     quantizations: tuple[str, ...] = QUANTIZATIONS
-    requires: str | None = None  # the import name of an optional package
+    requires: str | None = None  # an extra
+    gguf: GgufSource | None = None
+
+    @property
+    def all_quantizations(self) -> tuple[str, ...]:
+        return self.quantizations + (GGUF_QUANTIZATIONS if self.gguf else ())
+
+    def as_gguf(self, quantization: str) -> Self:
+        """The same model, with its GGUF files as the download. The first of its `contents` is the one to load."""
+        if self.gguf is None:
+            raise InvalidRequest(
+                f"{self.name} has no download in GGUF's {quantization}. "
+                f"Choose from: {', '.join(('auto', *self.quantizations))}, or give the path of a GGUF file."
+            )
+        files = tuple(f"{stem}-{quantization}.gguf" for stem in self.gguf.stems)
+        return replace(self, hubs=self.gguf.hubs, contents=files, files=files)
 
     @property
     def readable_size(self) -> str:

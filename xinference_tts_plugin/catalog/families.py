@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import CheckpointError, InvalidRequest
+from ..utils.extras import missing_extra
+from . import gguf
 from .adapters import base_of, check_base, refuse_adapters
 from .entry import Entry, entries, find
 from .hubs import download, download_part, missing
 from .recognition import family_of_folder, representatives
 
 if TYPE_CHECKING:
+    from ..checkpoints.export import Export
     from ..modeling.family import Family
 
 
@@ -29,6 +31,11 @@ class Location:
     entry: Entry
     folder: Path | None  # None for the entry's own download
     adapter: Path | None = None
+    export: Export | None = field(default=None, repr=False, compare=False)  # in place of a folder
+
+    def refuse_export(self, action: str) -> None:
+        if self.export is not None:
+            raise InvalidRequest(f"A GGUF file cannot be {action}. Give the model's name or its original folder.")
 
 
 def open_family(
@@ -36,23 +43,31 @@ def open_family(
     hub: str | None = None,
     adapter: str | os.PathLike[str] | None = None,
     adapter_scale: float | None = None,
+    quantization: str | None = None,
 ) -> tuple[str, Family]:
-    """Load a model of the catalog or a folder, and say what to call it. A name wins over a folder of that name."""
-    found = locate(name_or_folder, adapter)
+    """Load a model of the catalog, a folder or a GGUF file, and say what to call it.
+
+    A name wins over a folder of that name. `quantization` is one of GGUF's, which chooses among files.
+    """
+    found = locate(name_or_folder, adapter, quantization=quantization)
     if adapter_scale is not None:
         if isinstance(adapter_scale, bool) or not isinstance(adapter_scale, Real) or not math.isfinite(adapter_scale):
             raise InvalidRequest(f"Invalid adapter_scale {adapter_scale!r}: it must be a number, such as 0.5.")
         if found.adapter is None:
             raise InvalidRequest("adapter_scale is given, but there is no adapter. Give one, or leave the scale out.")
-    _check_installed(found.entry)
-    family = _build(found.entry, found.folder or download(found.entry, hub), hub)
+    if found.entry.requires and (message := missing_extra(found.entry.name, found.entry.requires)):
+        raise CheckpointError(message)
+    family = _build(found.entry, _files(found, hub, quantization), hub)
     if found.adapter is not None:
         family.merge_adapter(found.adapter, 1.0 if adapter_scale is None else float(adapter_scale))
     return found.name, family
 
 
 def locate(
-    name_or_folder: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None, preferred: str | None = None
+    name_or_folder: str | os.PathLike[str],
+    adapter: str | os.PathLike[str] | None = None,
+    preferred: str | None = None,
+    quantization: str | None = None,
 ) -> Location:
     """A fine-tune's own folder becomes the adapter of its base. For `preferred`, see `recognise`."""
     added = None if adapter is None else Path(adapter).expanduser().absolute()
@@ -61,10 +76,15 @@ def locate(
     base: Entry | Path
     if _is_folder(name_or_folder):
         base = folder = Path(name_or_folder).expanduser().absolute()
+        if file := gguf.file_at(folder, quantization):
+            entry, export = gguf.read(file)
+            if added is not None:
+                check_base(added, entry, by_name=False)
+            return Location(file.stem, _closest(entry, file, preferred), None, added, export)
         if not folder.is_dir():
             hint = " A checkpoint of a training goes with its base, as the adapter." if folder.is_file() else ""
             raise CheckpointError(
-                f"{folder} is not a folder. Give a model's folder, or one of: {', '.join(entries())}.{hint}"
+                f"{folder} is not a folder. Give a model's folder, a GGUF file or one of: {', '.join(entries())}.{hint}"
             )
         if (own_base := base_of(folder)) is not None:
             if added is not None:
@@ -90,35 +110,52 @@ def _is_folder(value: str | os.PathLike[str]) -> bool:
         return True
     if value.lower() in map(str.lower, entries()):
         return False
-    return bool(value) and (Path(value).name != value or os.path.exists(value))  # noqa: PTH110 (never raises)
+    return bool(value) and (Path(value).name != value or os.path.exists(value) or gguf.is_gguf(Path(value)))  # noqa: PTH110 (never raises)
 
 
-def recognise(folder: Path, preferred: str | None = None, adapter: str | os.PathLike[str] | None = None) -> Entry:
+def recognise(
+    folder: Path,
+    preferred: str | None = None,
+    adapter: str | os.PathLike[str] | None = None,
+    quantization: str | None = None,
+) -> Entry:
     """The model of the folder's family whose files it matches best, or the `preferred` one if that is of the family."""
-    return locate(folder, adapter, preferred).entry
+    return locate(folder, adapter, preferred, quantization).entry
 
 
 def _best_match(folder: Path, preferred: str | None) -> Entry:
     if (entry := family_of_folder(folder)) is None:
         expected = "; ".join(f"for {e.family}, files like {', '.join(e.contents)}" for e in representatives())
         raise CheckpointError(f"{folder} holds no model that we know. Expected: {expected}.")
-    members = [member for member in entries().values() if member.family == entry.family]
-    return min(members, key=lambda member: (member.name != preferred, len(missing(folder, member.contents))))
+    return _closest(entry, folder, preferred)
 
 
-def _check_installed(entry: Entry) -> None:
-    if entry.requires and find_spec(entry.requires) is None:
-        raise CheckpointError(
-            f"{entry.name} needs the optional '{entry.family}' extra. "
-            f'Run pip install ".[{entry.family}]" in a clone of xinference-tts-plugin.'
-        )
+def _closest(relative: Entry, path: Path, preferred: str | None) -> Entry:
+    def distance(member: Entry) -> tuple[bool, bool, int]:
+        is_named = member.gguf is not None and path.name.startswith(member.gguf.stems[0])
+        return not is_named, member.name != preferred, len(missing(path, member.contents))
+
+    return min((member for member in entries().values() if member.family == relative.family), key=distance)
 
 
-def _build(entry: Entry, folder: Path, hub: str | None) -> Family:
+def _files(found: Location, hub: str | None, quantization: str | None) -> Path | Export:
+    """Downloads what is not on this machine."""
+    if found.export is not None:
+        return gguf.completed(found.entry, found.export, hub)
+    if quantization is None:
+        return found.folder or download(found.entry, hub)
+    entry = found.entry.as_gguf(quantization)
+    gguf.check_installed()
+    return gguf.read(download(entry, hub) / entry.contents[0])[1]
+
+
+def _build(entry: Entry, files: Path | Export, hub: str | None) -> Family:
     from hydra.utils import instantiate
 
     # As a partial, so that Hydra does not wrap the family's own errors.
-    construct = instantiate(entry.model, _target_=f"{entry.model['_target_']}.open", _partial_=True, _convert_="all")
-    if entry.on_demand and not missing(folder, entry.contents):  # a user's own checkpoint gets nothing added
-        return construct(folder, on_demand={name: partial(download_part, entry, name, hub) for name in entry.on_demand})
-    return construct(folder)
+    target = f"{entry.model['_target_']}.{'open' if isinstance(files, Path) else 'open_export'}"
+    construct = instantiate(entry.model, _target_=target, _partial_=True, _convert_="all")
+    # A user's own checkpoint gets nothing added.
+    if entry.on_demand and isinstance(files, Path) and not missing(files, entry.contents):
+        return construct(files, on_demand={name: partial(download_part, entry, name, hub) for name in entry.on_demand})
+    return construct(files)

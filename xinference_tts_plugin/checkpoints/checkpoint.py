@@ -2,9 +2,9 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ from torch.nn.utils import parametrize
 from torch.overrides import TorchFunctionMode
 
 from ..errors import CheckpointError
+from .export import ExportedFile
+from .lazy_weights import QuantizedMatrix, set_lazy_weight
 from .manifest import TRAINING
 from .names import WeightFile
-from .tensors import open_tensors, write_tensors
+from .tensors import ExportReader, open_tensors, shard_paths, write_tensors
 from .weight_norm import GAIN, old_name, weight_norm
 
 MAPPED_BYTES = 1 << 16  # a tensor this large is left in its file, and so is read only if something needs its values
@@ -40,9 +42,10 @@ def without_weights() -> Iterator[None]:
 class StoredTensors:
     """An open `WeightFile`, which remembers the tensors that were asked for."""
 
-    def __init__(self, folder: Path, file: WeightFile) -> None:
-        self.file, self.path = file, folder / file.path
-        self._reader = open_tensors(self.path)
+    def __init__(self, folder: Path, file: WeightFile, exported: ExportedFile | None = None) -> None:
+        self.file, self._exported = file, exported.tensors if exported else {}
+        self.path = exported.path if exported else folder / file.path
+        self._reader = ExportReader(exported) if exported else open_tensors(self.path)
         names = self._reader.names()
         self._prefix = f"{file.wrapper}." if any(name.startswith(f"{file.wrapper}.") for name in names) else ""
         self.names = {name.removeprefix(self._prefix) for name in names if name.startswith(self._prefix)}
@@ -63,6 +66,14 @@ class StoredTensors:
         if tensor.dtype == torch.int8 and scales in self.names:
             return tensor * self.read_checked(scales, tensor.shape[:1])[:, None].float()
         return tensor
+
+    def quantized(self, name: str, shape: torch.Size) -> QuantizedMatrix | None:
+        """The tensor, unread, if it is quantised and has this shape."""
+        stored = self._exported.get(name)
+        if stored is None or stored.dequantize is None or stored.shape != shape:
+            return None
+        self._claimed.add(name)
+        return QuantizedMatrix(stored)
 
     def read_checked(self, name: str, shape: torch.Size) -> Tensor:
         if name not in self.names:
@@ -98,11 +109,21 @@ class Checkpoint:
 
     folder: Path
     files: Sequence[WeightFile]
+    exported: Mapping[str, ExportedFile] = field(default_factory=dict)  # in place of some of the folder's files
+
+    def paths(self) -> Iterator[Path]:
+        """Of the files that hold its tensors."""
+        for file in self.files:
+            exported = self.exported.get(file.path)
+            yield from [exported.path] if exported else shard_paths(self.folder / file.path)
+
+    def _open(self, file: WeightFile) -> StoredTensors:
+        return StoredTensors(self.folder, file, self.exported.get(file.path))
 
     def load(self, modules: nn.Module, check_only: Iterable[str] = ()) -> None:
         """Fill every child of `modules`. Those in `check_only` are checked now, and stay on the meta device."""
         for file in self.files:
-            stored = StoredTensors(self.folder, file)
+            stored = self._open(file)
             for name, module in modules.named_children():
                 _fill(module, name, stored, check_only=name in check_only)
             stored.refuse_extras()
@@ -112,7 +133,7 @@ class Checkpoint:
 
     def load_part(self, module: nn.Module, name: str) -> None:
         for file in self._files_of(name):
-            _fill(module, name, StoredTensors(self.folder, file), check_only=False)
+            _fill(module, name, self._open(file), check_only=False)
 
     def file_of(self, name: str) -> WeightFile:
         """The one file that holds a module."""
@@ -129,7 +150,7 @@ class Checkpoint:
         _copy_files(self.folder, folder, [".*", TRAINING, *weights], left_out)
         loaded = {own: tensor for own, tensor in modules.state_dict(keep_vars=True).items() if not tensor.is_meta}
         for file in self.files:
-            stored = StoredTensors(self.folder, file)
+            stored = self._open(file)
             ours = {stored.stored_name(own): tensor for own, tensor in loaded.items() if file.stored_name(own)}
             kept = {id(ours[name]) for name in stored.names & ours.keys()}
             untied = {name for name, tensor in ours.items() if id(tensor) not in kept}
@@ -163,15 +184,20 @@ def _fill(module: nn.Module, prefix: str, stored: StoredTensors, *, check_only: 
         # A tied weight may be stored under any of its names.
         names = [stored.stored_name(own) for own in owns]
         names = [name for name in names if name in stored.names] or names
+        places = [(module.get_submodule(".".join(own.split(".")[1:-1])), own.rpartition(".")[2]) for own in owns]
+        is_matrix = all(isinstance(layer, nn.Linear | nn.Embedding) and name == "weight" for layer, name in places)
+        if is_matrix and (matrix := stored.quantized(names[0], placeholder.shape)):
+            for layer, _ in () if check_only else places:
+                set_lazy_weight(layer, matrix)
+            continue
         tensor, *_ = [stored.read_checked(name, placeholder.shape) for name in names]
         if check_only:
             continue
         tensor = stored.as_weight(tensor)
         if isinstance(placeholder, nn.Parameter):
             tensor = nn.Parameter(tensor)
-        for own in owns:
-            *path, attribute = own.split(".")[1:]
-            setattr(module.get_submodule(".".join(path)), attribute, tensor)
+        for layer, attribute in places:
+            setattr(layer, attribute, tensor)
 
 
 def _match_weight_norm(module: nn.Module, prefix: str, stored: StoredTensors) -> None:

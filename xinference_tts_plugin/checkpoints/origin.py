@@ -11,8 +11,8 @@ from stat import S_ISREG
 from typing import Any, NamedTuple, Self
 
 from .checkpoint import Checkpoint
+from .export import Export
 from .manifest import PEFT_CONFIG
-from .tensors import shard_paths
 
 CONFIG_BYTES = 32 << 20  # a file up to this size may be a config or a tokenizer
 SETTLING_SECONDS = 2.0  # the coarsest tick of a file system's clock
@@ -48,6 +48,13 @@ class Origin:
         seconds, paths = time.time(), sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
         return cls(folder, repr(sorted(arguments.items())), _stamps(paths), seconds)
 
+    @classmethod
+    def of_export(cls, export: Export, arguments: Mapping[str, Any]) -> Self:
+        """Its folder may hold anything, so only its own files count."""
+        texts = hashlib.sha256(b"".join(export.texts.values())).hexdigest()
+        stamps = _stamps(file.path for file in export.weights.values())
+        return cls(export.rest or export.path.parent, f"{sorted(arguments.items())} {texts}", stamps, time.time())
+
     def adapted(self, adapter: Path, scale: float) -> Self:
         """With an adapter that is about to be read."""
         own = sorted(adapter.glob("[!.]*")) if adapter.is_dir() else [adapter, adapter.with_name(PEFT_CONFIG)]
@@ -56,8 +63,7 @@ class Origin:
 
     def narrowed(self, checkpoint: Checkpoint, cache: Path) -> "Origin":
         """Without the large files that hold none of its weights, and without the cache's own."""
-        weights = [shard for file in checkpoint.files for shard in shard_paths(checkpoint.folder / file.path)]
-        weights += self.adapter
+        weights = [*checkpoint.paths(), *self.adapter]
         stamps = {path: s for path, s in self.stamps.items() if s.size <= CONFIG_BYTES and path.parent != cache}
         # A file that lies deeper has had no stamp yet.
         stamps |= _stamps(weights) | {path: self.stamps[path] for path in weights if path in self.stamps}

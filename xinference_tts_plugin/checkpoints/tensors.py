@@ -1,4 +1,4 @@
-"""Files of named tensors: safetensors, whole or sharded, and PyTorch's pickles."""
+"""Files of named tensors: safetensors, whole or sharded, PyTorch's pickles, and other programs' exports."""
 
 import os
 import pickle
@@ -17,7 +17,9 @@ from torch import Tensor
 
 from ..errors import CheckpointError
 from ..utils.heap import drop_pages
+from .export import ExportedFile
 from .files import read_json, reading
+from .lazy_weights import QuantizedMatrix
 
 
 class TensorReader(Protocol):
@@ -66,6 +68,21 @@ class SafetensorsReader:
         shard, file = self._shards[name]
         with reading(shard):
             return _dropping_pages(file.get_tensor(name))
+
+
+class ExportReader:
+    def __init__(self, file: ExportedFile) -> None:
+        self._tensors = file.tensors
+
+    def names(self) -> Collection[str]:
+        return self._tensors.keys()
+
+    def read(self, name: str) -> Tensor:
+        stored = self._tensors[name]
+        if stored.dequantize:
+            return QuantizedMatrix(stored)()
+        view = torch.from_numpy(stored.data)
+        return view if stored.data.flags.owndata else _dropping_pages(view)
 
 
 class _Ignored:

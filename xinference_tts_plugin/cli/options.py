@@ -10,7 +10,9 @@ import typer
 INTERRUPTED = 130  # the exit status with which a shell reports Ctrl-C
 
 ModelName = Annotated[str, typer.Option("--model", "-m", help="A name from `xinference-tts models`, or a folder.")]
-Backend = Annotated[str, typer.Option(help="What runs the model, such as auto, torch, cpu or cuda.")]
+Backend = Annotated[str, typer.Option(help="What runs the model: auto, torch, cpu, cuda, openvino or tensorrt.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps. For OpenVINO: cpu, gpu, gpu.N or npu.")]
+Quantization = Annotated[str, typer.Option(help="auto, exact, int8 or int4; or a GGUF download, such as Q8_0.")]
 ApiKey = Annotated[str | None, typer.Option(envvar="XINFERENCE_API_KEY", help="For that server.")]
 VoiceName = Annotated[str | None, typer.Option(help="A preset or a voice of the library.")]
 PromptSpeech = Annotated[Path | None, typer.Option(help="A recording of the voice to clone.")]
@@ -24,10 +26,10 @@ AdapterScale = Annotated[float | None, typer.Option(help="How strongly the adapt
 
 def _load_options(
     *,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    device: Device = "auto",
     backend: Backend = "auto",
-    dtype: Annotated[str, typer.Option(help="auto, float32 or bfloat16.")] = "auto",
-    quantization: Annotated[str, typer.Option(help="auto, exact, int8 or int4.")] = "auto",
+    dtype: Annotated[str, typer.Option(help="auto, float32 or bfloat16. For OpenVINO: float32 or float16.")] = "auto",
+    quantization: Quantization = "auto",
     hub: Hub = None,
     adapter: Adapter = None,
     adapter_scale: AdapterScale = None,

@@ -12,7 +12,7 @@ import typer
 
 from .. import catalog
 from ..errors import InvalidRequest, unknown
-from .options import Adapter, AdapterScale, ApiKey, Backend
+from .options import Adapter, AdapterScale, ApiKey, Backend, Device, Quantization
 
 MODEL = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 PASSWORD = "XINFERENCE_TTS_STUDIO_PASSWORD"
@@ -31,10 +31,10 @@ def serve(
     ] = None,
     model_path: Annotated[
         Path | None,
-        typer.Option(help="A folder with its weights, instead of a download.", exists=True, file_okay=False),
+        typer.Option(help="A folder with its weights, or a GGUF file, instead of a download.", exists=True),
     ] = None,
-    quantization: Annotated[str, typer.Option(help=f"auto, {', '.join(catalog.QUANTIZATIONS)}.")] = "auto",
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    quantization: Quantization = "auto",
+    device: Device = "auto",
     backend: Backend = "auto",
     adapter: Adapter = None,
     adapter_scale: AdapterScale = None,
@@ -45,8 +45,10 @@ def serve(
     """Start a Xinference server, launch a model on it and serve until interrupted."""
     from ..serving.launcher import LocalServer
 
-    entry = catalog.recognise(model_path, MODEL, adapter) if model_path and not model else catalog.find(model or MODEL)
-    if quantization not in (choices := ("auto", *entry.quantizations)):
+    gguf = catalog.gguf_quantization(quantization)
+    found = catalog.recognise(model_path, MODEL, adapter, gguf) if model_path and not model else None
+    entry = found or catalog.find(model or MODEL)
+    if (gguf or quantization) not in (choices := ("auto", *entry.all_quantizations)):
         raise unknown("quantization", quantization, choices)
     if not (_is_loopback(host) or allow_unauthenticated):
         raise InvalidRequest(

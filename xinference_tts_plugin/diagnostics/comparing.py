@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import catalog
-from ..backends import Placement, Runner, place, resolve_placement
+from ..backends import Placement, Runner, place
 from ..backends.pytorch import TorchRunner
 from ..errors import SynthesisFailed
 from ..modeling.family import Family, SegmentInput
+from ..pipeline.opening import open_placed
 from ..pipeline.request import SpeechRequest
 from ..pipeline.voice_resolver import VoiceResolver
 from ..voices import Library
@@ -23,7 +23,8 @@ from .tracing import Recorder, Trace, replay
 
 REFERENCE = Placement("cpu", "float32", "exact", "torch")
 # The minimum mean cosine and agreement of codes, by the narrowest type in use. docs/cli.md states them too.
-LIMITS = {"float32": (0.9999, 0.95), "bfloat16": (0.99, 0.8), "int8": (0.99, 0.8), "int4": (0.9, 0.6)}
+LIMITS = dict.fromkeys(("bfloat16", "float16", "int8", "Q8_0"), (0.99, 0.8))
+LIMITS |= {"float32": (0.9999, 0.95), "int4": (0.9, 0.6)}
 MIN_WAVEFORM, MIN_SPECTRUM = 0.99, 0.95
 WINDOW = 1024  # samples
 
@@ -36,12 +37,9 @@ class Comparison:
 
 def compare(model: str, reading: Reading, frames: int, **settings: Any) -> Comparison:
     """`settings` are arguments of `load`. One copy of the model is in memory at a time."""
-    source = {name: settings.pop(name, None) for name in ("hub", "adapter", "adapter_scale")}
-    fast = resolve_placement(**settings)  # before a download, which takes long
     family: Any
-    name, family = catalog.open_family(model, **source)
+    name, family, fast = open_placed(model, **settings)
     if not family.supports_backends:
-        resolve_placement(**settings, supports_backends=False)  # refuses what `load` would
         return Comparison(f"{name} runs only as stored, so it has no stages to compare.", [])
     if fast == REFERENCE:
         return Comparison("This is the float32 path on the CPU, so there is nothing to compare it with.", [])
@@ -50,7 +48,7 @@ def compare(model: str, reading: Reading, frames: int, **settings: Any) -> Compa
     del family, recorder
     gc.collect()
 
-    _, family = catalog.open_family(model, **source)
+    _, family, _ = open_placed(model, **settings)
     runner = place(family, fast, 1)
     with ThreadPoolExecutor(1, "tts-check") as thread:  # a runner changes its thread's settings permanently
         actual = thread.submit(_replay_all, runner, _segments(name, family, reading), expected).result()

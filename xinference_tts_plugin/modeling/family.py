@@ -7,7 +7,7 @@ knows is in its `Generation`, its `StreamState` and its slot of the key/value ca
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from ..checkpoints.checkpoint import Checkpoint, without_weights
+from ..checkpoints.export import Export
 from ..checkpoints.origin import Origin
 from ..errors import InvalidRequest
 from . import passes
@@ -243,9 +244,21 @@ class FrameFamily(Family, nn.Module):
         origin = Origin.of(folder, arguments)
         with without_weights():
             family = super().open(folder, **arguments)
-        family.origin = origin
-        family.checkpoint.load(family, check_only=dict(family.named_children()).keys() - {"model", "codec"})
-        return family
+        return family._with_weights(origin)
+
+    @classmethod
+    def open_export(cls, export: Export, **arguments: Any) -> Self:
+        """The same from another program's files. A quantised matrix stays in its file until a backend takes it."""
+        origin = Origin.of_export(export, arguments)
+        with export.configs() as folder, without_weights():
+            family = super().open(folder, **arguments)
+        family.checkpoint = replace(family.checkpoint, folder=origin.folder, exported=export.weights)
+        return family._with_weights(origin)
+
+    def _with_weights(self, origin: Origin) -> Self:
+        self.origin = origin
+        self.checkpoint.load(self, check_only=dict(self.named_children()).keys() - {"model", "codec"})
+        return self
 
     def save(self, folder: Path) -> None:
         """Write a new folder in the layout of the one that was opened."""
@@ -266,6 +279,12 @@ class FrameFamily(Family, nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
+
+    @property
+    def stored_quantization(self) -> str | None:
+        """Of the language model's file."""
+        exported = self.checkpoint.exported.get(self.checkpoint.file_of("model").path)
+        return exported.quantization if exported else None
 
     def loaded(self, encoder: M) -> M:
         """A float32 copy of a clip encoder, with its weights. Encoders are large, so they are read on first use."""
@@ -288,6 +307,7 @@ class FrameFamily(Family, nn.Module):
     def _mapped(self, encoder: M) -> M:
         mapped = copy.deepcopy(encoder)
         self.checkpoint.load_part(mapped, next(name for name, child in self.named_children() if child is encoder))
+        passes.compute_weights(mapped)
         return mapped.eval().requires_grad_(False)
 
     def release_encoders(self) -> None:

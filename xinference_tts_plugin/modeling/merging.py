@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from ..checkpoints.adapters import Adapter, LowRank
 from ..checkpoints.files import other_base
+from ..checkpoints.lazy_weights import frozen, set_lazy_weight
 from ..checkpoints.names import WeightFile
-from .passes import frozen, set_lazy_weight
 
 
 def stored_names(model: nn.Module, file: WeightFile) -> dict[str, str]:

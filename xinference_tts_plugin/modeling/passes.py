@@ -7,7 +7,7 @@ that memory never holds two copies of a model. A backend that packs weights skip
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from ..checkpoints.checkpoint import without_weights
+from ..checkpoints.lazy_weights import compute_weights, frozen, set_lazy_weight, weight_rows
 from .layers import Embeddings, LayerScale, Projections, Snake
 from .streaming import Chain, Conv, ConvTranspose, Upsample
 from .transformer import Attention, Block
@@ -33,31 +34,6 @@ def swap(root: nn.Module, replacement_for: Callable[[nn.Module], nn.Module | Non
             setattr(root, name, replacement)
 
 
-def frozen(tensor: Tensor) -> nn.Parameter:
-    return nn.Parameter(tensor, requires_grad=False)
-
-
-class _LazyWeight:
-    """Computes a layer's weight on each access. A parametrization would keep the sources alive in a reference cycle."""
-
-    compute: Callable[[], Tensor]
-
-    @property
-    def weight(self) -> Tensor:
-        return self.compute()
-
-
-@cache
-def _lazy_class(plain: type) -> type:
-    return type(f"Lazy{plain.__name__}", (_LazyWeight, plain), {"plain": plain})
-
-
-def set_lazy_weight(layer: Any, compute: Callable[[], Tensor]) -> None:
-    """Have the layer's weight computed whenever it is read, until `compute_weights`."""
-    layer._parameters.pop("weight", None)
-    layer.__class__, layer.compute = _lazy_class(layer.__class__), compute
-
-
 def _bare_layer(kind: type[L], sizes: Sequence[int], bias: Tensor | None) -> L:
     """`sizes` are the constructor's: inputs, outputs and perhaps taps."""
     with without_weights():
@@ -70,16 +46,6 @@ def _lazy_layer(kind: type[L], sizes: Sequence[int], weight: Callable[[], Tensor
     layer = _bare_layer(kind, sizes, bias)
     set_lazy_weight(layer, weight)
     return layer
-
-
-def compute_weights(root: nn.Module, *, empty: bool = False) -> None:
-    """Store each weight that a pass left lazy. With `empty` it gets no values, for a caller who has them already."""
-    layers: list[Any] = [module for module in root.modules() if isinstance(module, _LazyWeight)]
-    for layer in layers:
-        weight = torch.empty(0) if empty else layer.weight
-        del layer.compute
-        layer.__class__ = layer.plain
-        layer.weight = frozen(weight)
 
 
 def linear_of(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
@@ -233,12 +199,12 @@ SHARED = (*LAZY, compute_weights)
 def select_outputs(layer: nn.Linear, ids: Sequence[int] | Tensor) -> nn.Linear:
     """The layer with only these outputs, in this order. It cuts a head to the ids that may be sampled."""
     rows = torch.as_tensor(ids)
-    return linear_of(layer.weight[rows], None if layer.bias is None else layer.bias[rows])
+    return linear_of(weight_rows(layer, rows), None if layer.bias is None else layer.bias[rows])
 
 
 def select_entries(table: Any, ids: Sequence[int] | Tensor) -> nn.Embedding:
     """The embedding table with only these ids, in this order."""
-    return nn.Embedding.from_pretrained(table.weight[torch.as_tensor(ids)])
+    return nn.Embedding.from_pretrained(weight_rows(table, torch.as_tensor(ids)))
 
 
 def copy_weights(root: nn.Module) -> None:

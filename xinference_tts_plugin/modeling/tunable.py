@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..checkpoints.adapters import read_adapter
 from ..checkpoints.files import other_base, reading
+from ..checkpoints.lazy_weights import compute_weights
 from ..checkpoints.manifest import SPEAKERS, Manifest, VoiceEntry
 from ..checkpoints.tensors import open_tensors, write_tensors
 from .family import Clip, FrameFamily
@@ -93,6 +94,7 @@ class TunableFamily(FrameFamily):
 
     def merge_adapter(self, path: Path, scale: float) -> None:
         self.origin = self.origin.adapted(path, scale)
+        compute_weights(self.model)  # those of a quantised file
         manifest = Manifest.find(folder := path if path.is_dir() else path.parent)
         if manifest and manifest.base_digest not in (None, self.weights_digest()):
             differs = f"whose weights differ from those in {self.checkpoint.folder}"

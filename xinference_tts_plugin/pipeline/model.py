@@ -13,8 +13,7 @@ from typing import Any, Self
 import torch
 from loguru import logger
 
-from .. import catalog
-from ..backends import Placement, resolve_placement
+from ..backends import Placement
 from ..engine import start_engine
 from ..engine.loop import CLOSED
 from ..errors import InvalidRequest, SpeechError, SynthesisFailed, breakdown
@@ -23,6 +22,7 @@ from ..text.segments import TextSettings, segments, voice_names
 from ..text.segments import warm_up as warm_up_text
 from ..utils.heap import return_freed_memory
 from ..voices import Directory, Library, LibraryError
+from .opening import open_placed
 from .request import SpeechRequest, Text, checked_text
 from .request_pipeline import RequestPipeline
 from .speech import Speech, SpeechStream
@@ -63,7 +63,7 @@ def load(
     adapter: str | os.PathLike[str] | None = None,
     adapter_scale: float | None = None,
 ) -> Model:
-    """Load a model of the catalog, or a checkpoint folder, and warm it up.
+    """Load a model of the catalog, a checkpoint folder or a GGUF file, and warm it up.
 
     `max_batch` bounds the segments that advance in one step; past `max_requests` at once, callers get `Overloaded`.
     `adapter` is a fine-tune's folder or file, which is merged into the weights `adapter_scale` times.
@@ -71,10 +71,8 @@ def load(
     for label, bound in (("max_batch", 1 if max_batch is None else max_batch), ("max_requests", max_requests)):
         if type(bound) is not int or bound < 1:
             raise InvalidRequest(f"Invalid {label} {bound!r}: it must be a whole number, 1 or more.")
-    placement = resolve_placement(device, dtype, quantization, backend)  # before a download, which takes long
-    name, family = catalog.open_family(name_or_folder, hub, adapter, adapter_scale)
-    if not family.supports_backends:
-        placement = resolve_placement(device, dtype, quantization, backend, supports_backends=False)
+    settings = device, dtype, quantization, backend
+    name, family, placement = open_placed(name_or_folder, *settings, hub, adapter, adapter_scale)
     if isinstance(family, FrameFamily):
         family.unmodified = True
     return Model(name, family, placement, max_batch, max_requests)

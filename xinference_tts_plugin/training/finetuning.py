@@ -74,6 +74,7 @@ def cannot_be_tuned(name: str) -> InvalidRequest:
 def _tunable(model: str | os.PathLike[str]) -> catalog.Location:
     """A folder's own abilities are known only once it is opened."""
     found = catalog.locate(model)
+    found.refuse_export("tuned")
     if found.adapter is not None:
         raise InvalidRequest(f"{found.adapter} is an adapter. Start from its base, or run xinference-tts merge first.")
     relatives = [entry for entry in catalog.entries().values() if entry.family == found.entry.family]

@@ -18,6 +18,7 @@ def merge(
 ) -> Path:
     """Write what `load` would load from these arguments to a new folder, and return that."""
     folder, found = Path(output).expanduser().resolve(), catalog.locate(model, adapter)
+    found.refuse_export("merged into")
     if found.adapter is None:
         raise InvalidRequest(f"{found.name} is a whole model, so there is nothing to merge. Give an adapter.")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):

@@ -5,6 +5,7 @@ import re
 
 ENGINE = "tts-plugin"
 QUANTIZATIONS = ("exact", "int8", "int4")
+GGUF_QUANTIZATIONS = ("F32", "BF16", "Q8_0", "Q4_K_M")  # these choose files, where the others choose arithmetic
 PROBLEMS = ("runaway", "silent")
 
 SPEECH = "/v1/audio/speech"

@@ -8,6 +8,7 @@ import pytest
 from xinference.client import AsyncClient
 
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
+from tests.tiny.gguf_files import write_qwen3
 from xinference_tts_plugin import catalog
 from xinference_tts_plugin.client import DownloadFailed, LaunchFailed, Server, ServerError
 from xinference_tts_plugin.serving.launcher import LocalServer
@@ -22,7 +23,9 @@ def test_every_model_is_listed_with_its_hubs_and_quantizations(server):
     specs = {model["model_name"]: model["model_specs"] for model in listing}
     for name, entry in catalog.entries().items():
         ours = [(s["model_hub"], s["quantization"]) for s in specs[name] if s["model_engine"] == "tts-plugin"]
-        assert ours == [(hub, quantization) for hub in entry.hubs for quantization in ("none", *entry.quantizations)]
+        expected = [(hub, quantization) for hub in entry.hubs for quantization in ("none", *entry.quantizations)]
+        gguf = ("F32", "BF16", "Q8_0", "Q4_K_M") if name.startswith("Qwen3") else ()
+        assert ours == expected + [("huggingface", quantization) for quantization in gguf]
 
 
 def test_the_built_in_engine_stays_reachable_and_the_default(server, checkpoint):
@@ -149,6 +152,18 @@ def test_an_interrupted_download_is_completed_by_a_later_launch(server, server_h
         assert server.client.get_model(uid).speech("Hello.", **SHORT)
         remote.terminate(uid)
         assert uid not in remote.models()
+
+
+def test_a_gguf_quantization_downloads_only_its_own_files_and_streams(server, fake_hub, checkpoint, tmp_path):
+    write_qwen3(checkpoint("qwen3-customvoice"), tmp_path, "Q8_0")
+    write_qwen3(checkpoint("qwen3-customvoice"), tmp_path, "F32")
+    fake_hub.repositories["Serveurperso/Qwen3-TTS-GGUF"] = tmp_path
+    fake_hub.withheld = {path.name for path in tmp_path.glob("*F32*")}
+    model = server.launch(QWEN, quantization="Q8_0", model_uid="gguf")
+    fake_hub.withheld = set()
+    assert server.client.describe_model("gguf")["quantization"] == "Q8_0"
+    assert len(b"".join(model.speech("Hello.", stream=True, **SHORT))) == len(model.speech("Hello.", **SHORT)) > 0
+    server.client.terminate_model("gguf")
 
 
 def test_a_second_server_does_not_mistake_the_first_for_itself(server):

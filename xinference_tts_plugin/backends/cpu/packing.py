@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..q8 import quantize_blocks
 from .quantizing import quantize_weights, quantize_wide_weights
 from .variants import LAYOUTS, PLANES, Layout, Matrix
 
@@ -60,6 +61,10 @@ def _tiles(weight: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
     """[tiles, planes, bytes] and their scales. Each column in turn has four bytes, for one input or for several."""
     weight = weight.reshape(len(weight), -1, weight.shape[-1])
     columns = F.pad(weight, (0, 0, 0, 0, 0, -len(weight) % layout.columns)).unflatten(0, (-1, layout.columns))
+    if layout.q8:
+        values, scales = quantize_blocks(columns)
+        pairs, scales = values.view(torch.int16).flatten(2), scales.flatten(2).mT.contiguous()
+        return _bytes(pairs.mT).flatten(1)[:, None], scales.flatten(1).view(torch.int16)
     if layout.bits == 16:
         values, scales = quantize_wide_weights(columns)
         pairs = values.contiguous().view(torch.int32).flatten(2)

@@ -18,6 +18,7 @@ from ...modeling.streaming import Conv, StreamState
 from ...modeling.transformer import Transformer
 from ...utils.heap import return_freed_memory
 from ..pytorch import TorchRunner
+from ..q8 import Q8
 from ..runner import Batch, Placement, StepOutput
 from .attention import KernelAttention
 from .depth_decoder import KernelDepthDecoder
@@ -94,7 +95,7 @@ class CpuRunner(TorchRunner):
     def convert(self, placement: Placement) -> None:
         variant, pool, model, codec = chosen_variant(), self._pool, self.family.model, self.family.codec
         self.name = f"numba-{variant.name}"
-        kind = variant.float32 if placement.quantization == "exact" else variant.int8
+        kind = {"exact": variant.float32, Q8: variant.q8}.get(placement.quantization, variant.int8)
         coarse = variant.int4 if placement.quantization == "int4" else None
 
         def convert_codec() -> None:

@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..q8 import Q8_BLOCK
 from .primitives import F32, I8, I16, I32, I64, call
 from .variants import GROUP, GROUP_BYTES, LAYOUTS, PLANES, WIDE_GROUP, WIDE_GROUP_BYTES, Layout
 from .vectors import Code, Value, Vector
@@ -129,24 +130,30 @@ def _add_int16(
     code: Code, layout: Layout, totals: list[list[Value]], tile: Tile, rows: list[Value], size: Value
 ) -> None:
     """totals[row][half] += rows · tile, for rows of `size` bytes as `quantize_wide` writes them."""
-    b, lanes, piece = code.b, layout.lanes, 4 * layout.columns
+    b, lanes = code.b, layout.lanes
     ints, words, wide = Vector(I32, lanes), Vector(I16, 2 * lanes), Vector(I32, 2 * lanes)
+    # A block is the pairs of inputs whose weights share a scale.
+    block_pairs, weight, scale_bytes = (Q8_BLOCK // 2, I8, 4) if layout.q8 else (WIDE_GROUP // 2, I16, 2)
+    piece, per_group = layout.columns * weight.width // 4, I64(WIDE_GROUP // 2 // block_pairs)
+    groups = b.sdiv(b.add(size, I64(WIDE_GROUP_BYTES - 1)), I64(WIDE_GROUP_BYTES))
+    pairs = b.sub(b.sdiv(size, I64(4)), groups)
     sums = [[cgutils.alloca_once(b, ints) for _ in row] for row in totals]
-    with cgutils.for_range(b, b.sdiv(b.add(size, I64(WIDE_GROUP_BYTES - 1)), I64(WIDE_GROUP_BYTES))) as group:
-        inputs = [code.at(row, group.index, WIDE_GROUP_BYTES) for row in rows]
-        left = b.sub(size, b.mul(group.index, I64(WIDE_GROUP_BYTES)))
-        pairs = b.sub(b.sdiv(call(b, "llvm.smin.i64", I64, left, I64(WIDE_GROUP_BYTES)), I64(4)), I64(1))
+    with cgutils.for_range(b, b.sdiv(b.add(pairs, I64(block_pairs - 1)), I64(block_pairs))) as block:
+        row_groups = [code.at(row, b.udiv(block.index, per_group), WIDE_GROUP_BYTES) for row in rows]
+        inputs = [code.at(group, b.urem(block.index, per_group), 4 * block_pairs) for group in row_groups]
+        left = b.sub(pairs, b.mul(block.index, I64(block_pairs)))
         for half in chain(*sums):
             b.store(ints(None), half)
-        with cgutils.for_range(b, pairs) as pair:
-            weights = code.at(code.at(tile.weights, group.index, WIDE_GROUP // 2 * piece), pair.index, piece)
+        with cgutils.for_range(b, call(b, "llvm.smin.i64", I64, left, I64(block_pairs))) as pair:
+            weights = code.at(code.at(tile.weights, block.index, block_pairs * piece), pair.index, piece)
             code.prefetch(weights, piece, layout.prefetch)
-            both = [b.sext(code.load(weights, words, half * 4 * lanes), wide) for half in range(2)]
+            both = [b.sext(code.load(weights, Vector(weight, 2 * lanes), at), wide) for at in (0, piece // 2)]
             for row, halves in zip(inputs, sums, strict=True):
                 x = b.sext(b.bitcast(code.splat(code.load(code.at(row, pair.index, 4), I32, 4), lanes), words), wide)
                 for w, half in zip(both, halves, strict=True):  # LLVM makes this `pmaddwd` or `vpdpwssd`
                     b.store(b.add(b.load(half), code.add_pairs(b.mul(w, x))), half)
-        _add_scaled(code, layout, totals, sums, code.at(tile.scales, group.index, 2 * layout.columns), inputs, 0)
+        scales = code.at(tile.scales, block.index, scale_bytes * layout.columns)
+        _add_scaled(code, layout, totals, sums, scales, row_groups, 0)
 
 
 def _add_scaled(
@@ -161,10 +168,13 @@ def _add_scaled(
     """totals += a group's integer sums, times the columns' scales and the one at `scale_at` in each row."""
     b, lanes = code.b, layout.lanes
     ints, floats = Vector(I32, lanes), Vector(F32, lanes)
-    code.prefetch(weight_scales, 2 * layout.columns, layout.prefetch // PLANES)
+    code.prefetch(weight_scales, (4 if layout.q8 else 2) * layout.columns, layout.prefetch // PLANES)
     for half in range(2):
-        bfloats = code.load(weight_scales, Vector(I16, lanes), 2 * lanes * half)
-        scales = b.bitcast(b.shl(b.zext(bfloats, ints), ints([16] * lanes)), floats)
+        if layout.q8:
+            scales = code.load(weight_scales, floats, 4 * lanes * half)
+        else:
+            bfloats = code.load(weight_scales, Vector(I16, lanes), 2 * lanes * half)
+            scales = b.bitcast(b.shl(b.zext(bfloats, ints), ints([16] * lanes)), floats)
         for row, row_sums, row_totals in zip(rows, sums, totals, strict=True):
             both = b.fmul(scales, code.splat(code.load(row, F32, scale_at), lanes))
             total = row_totals[half]

@@ -47,6 +47,15 @@ class Int16Vnni(Matrix): ...
 class Int16Avx2(Matrix): ...
 
 
+class Q8Vnni(Matrix): ...
+
+
+class Q8Avx2(Matrix): ...
+
+
+class Q8Plain(Matrix): ...
+
+
 class Int8Vnni(Matrix): ...
 
 
@@ -78,6 +87,7 @@ class Layout:
     dot: Literal["vnni", "avx2", "neon", "plain"] | None = None  # None: float32
     bits: int = 32  # of a weight
     offset: float = 0  # added to the stored weights, since x86 multiplies unsigned bytes by signed ones
+    q8: bool = False  # the inputs are 16 bits, and the weights are as in GGUF's Q8_0, with float32 scales
 
     @property
     def columns(self) -> int:
@@ -94,6 +104,9 @@ LAYOUTS: dict[Any, Layout] = {
     Float256: Layout(8, (6, 4, 2, 1)),  # six rows fill AVX2's 16 registers, and NEON's 32 of half the size
     Int16Vnni: Layout(16, (8, 4, 2, 1), "vnni", 16),
     Int16Avx2: Layout(8, (6, 4, 2, 1), "avx2", 16),
+    Q8Vnni: Layout(16, (8, 4, 2, 1), "vnni", 16, q8=True),
+    Q8Avx2: Layout(8, (4, 2, 1), "avx2", 16, q8=True),
+    Q8Plain: Layout(8, (2, 1), "plain", 16, q8=True),
     Int8Vnni: Layout(16, (8, 4, 2, 1), "vnni", 8, offset=128),
     Int8Avx2: Layout(8, (4, 2, 1), "avx2", 8, offset=128),
     Int8Neon: Layout(8, (4, 2, 1), "neon", 8),
@@ -112,16 +125,17 @@ class Variant:
     float32: type[Matrix]
     int8: type[Matrix]
     int4: type[Matrix]
+    q8: type[Matrix]
     int16: type[Matrix] | None = None  # where it is faster than float32
     fast_int8: bool = False  # its int8 products are much faster than any wider ones
 
 
 AVX512_VNNI = frozenset({"avx512f", "avx512bw", "avx512vnni"})
 VARIANTS = (
-    Variant("vnni", AVX512_VNNI, Float512, Int8Vnni, Int4Vnni, Int16Vnni, fast_int8=True),
-    Variant("avx2", frozenset({"avx2", "fma"}), Float256, Int8Avx2, Int4Avx2, Int16Avx2),
-    Variant("neon", frozenset({"dotprod"}), Float256, Int8Neon, Int4Neon, fast_int8=True),
-    Variant("plain", frozenset(), Float256, Int8Plain, Int4Plain),
+    Variant("vnni", AVX512_VNNI, Float512, Int8Vnni, Int4Vnni, Q8Vnni, Int16Vnni, fast_int8=True),
+    Variant("avx2", frozenset({"avx2", "fma"}), Float256, Int8Avx2, Int4Avx2, Q8Avx2, Int16Avx2),
+    Variant("neon", frozenset({"dotprod"}), Float256, Int8Neon, Int4Neon, Q8Plain, fast_int8=True),
+    Variant("plain", frozenset(), Float256, Int8Plain, Int4Plain, Q8Plain),
 )
 
 

@@ -25,7 +25,7 @@ from .packing import without_packing
 
 PACKAGE = Path(__file__).parents[2]
 # With a family's own folder, this is the code that decides the stored bytes.
-SOURCES = ("backends/*.py", "backends/cpu/*.py", "modeling/*.py", "checkpoints/*.py")
+SOURCES = ("backends/*.py", "backends/cpu/*.py", "modeling/*.py", "checkpoints/**/*.py")
 
 Replacement = Callable[[str, np.ndarray], np.ndarray]  # for an array, given its name
 

@@ -10,6 +10,12 @@ hubs:
   modelscope:
     id: Qwen/${name}
     revision: master
+gguf:
+  hubs:
+    huggingface:
+      id: Serveurperso/Qwen3-TTS-GGUF
+      revision: main
+  stems: [qwen-talker-1.7b-voicedesign, qwen-tokenizer-12hz]
 contents:
   - config.json
   - generation_config.json

@@ -12,13 +12,12 @@ import os
 import weakref
 from collections.abc import AsyncIterator, Iterable, MutableMapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...errors import ModelLost, SynthesisFailed
 from ...utils.heap import share_arenas
 from ...utils.wire import runs_on_our_engine
-from ..xinference.launch import check_family, complete_download, load_arguments
+from ..xinference.launch import check_family, complete_download, load_arguments, model_files
 from .messages import ModelDetails, ReplicaRequest, TextChunk
 
 if TYPE_CHECKING:
@@ -43,18 +42,18 @@ class SpeechModel:
         self.model_uid = model_uid
         self.model_family = spec
         self.model_ability = spec.model_ability
-        self._folder = Path(model_path)
         self._arguments = load_arguments(spec, options)
         self._model: Model | None = None
         self._streams: MutableMapping[str, ChunkStream] = {}  # by request id
         complete_download(spec, model_path)
+        self._files = model_files(spec, model_path)
 
     def load(self) -> None:
         share_arenas()
         from ...pipeline.model import load
 
-        check_family(self.model_family, self._folder, self._arguments.get("adapter"))
-        self._model = load(self._folder, **self._arguments)
+        check_family(self.model_family, self._files, self._arguments.get("adapter"))
+        self._model = load(self._files, **self._arguments)
         self._streams = weakref.WeakValueDictionary()  # made here because it cannot be pickled
         gc.freeze()  # or each full collection would walk all of PyTorch and Xinference, with every stream waiting
 

@@ -7,6 +7,7 @@ from typing import Any
 from ... import catalog
 from ...catalog.hubs import cached, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
+from ...utils.wire import GGUF_QUANTIZATIONS, QUANTIZATIONS
 from . import internals
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
@@ -21,9 +22,9 @@ _OPTIONS = {
 
 def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments of `load` for a launch."""
-    quantization = (spec.quantization or UNSET).lower()
-    if quantization not in (UNSET, *catalog.QUANTIZATIONS):
-        raise unknown("quantization", quantization, (UNSET, *catalog.QUANTIZATIONS))
+    quantization, choices = _gguf(spec) or (spec.quantization or UNSET).lower(), (*QUANTIZATIONS, *GGUF_QUANTIZATIONS)
+    if quantization not in (UNSET, *choices):
+        raise unknown("quantization", quantization, (UNSET, *choices))
     arguments = {"quantization": "auto" if quantization == UNSET else quantization}
     for spelling, value in options.items():
         if value is None:
@@ -42,7 +43,7 @@ def adjust_spec(spec: Any, quantization: str | None) -> Any:
     # Xinference links a fine-tune into this folder, which a new worker has just removed for being empty.
     Path(internals.CacheManager(spec).get_cache_dir()).parent.mkdir(parents=True, exist_ok=True)
     asked = (quantization or UNSET).lower()
-    return spec if asked == UNSET else spec.copy(update={"quantization": asked})
+    return spec if asked in (UNSET, (spec.quantization or UNSET).lower()) else spec.copy(update={"quantization": asked})
 
 
 def link_from_hub_cache(spec: Any, manager: Any) -> None:
@@ -64,9 +65,20 @@ def complete_download(spec: Any, folder: str) -> None:
         internals.create_symlink(str(catalog.download(entry, spec.model_hub)), folder)
 
 
+def model_files(spec: Any, model_path: str) -> Path:
+    """What `load` is to open. All models' GGUF files share a folder, and a file's codec is not beside a link to it."""
+    path, entry = Path(model_path), _catalog_entry(spec)
+    if entry and _gguf(spec) and (path / entry.contents[0]).is_file():
+        return path / entry.contents[0]
+    is_registered_file = path.is_file() and model_path == internals.CacheManager(spec).get_cache_dir()
+    return path.readlink() if is_registered_file else path
+
+
 def check_family(spec: Any, folder: Path, adapter: str | None = None) -> None:
     """Refuse to serve a folder under the name, and so the licence, of a model of another family."""
-    if (entry := _catalog_entry(spec)) and (found := catalog.recognise(folder, adapter=adapter)).family != entry.family:
+    if (entry := _catalog_entry(spec)) is None:
+        return
+    if (found := catalog.recognise(folder, adapter=adapter, quantization=_gguf(spec))).family != entry.family:
         raise CheckpointError(
             f"{folder} holds a {found.family} model, but {entry.name} is a {entry.family} model. "
             f"Launch it under a name of its own family, such as {found.name}, or give a folder that holds {entry.name}."
@@ -75,4 +87,9 @@ def check_family(spec: Any, folder: Path, adapter: str | None = None) -> None:
 
 def _catalog_entry(spec: Any) -> catalog.Entry | None:
     """None for a fine-tune, whose files are the user's."""
-    return None if getattr(spec, "model_uri", None) else catalog.entries().get(spec.model_name)
+    entry = None if getattr(spec, "model_uri", None) else catalog.entries().get(spec.model_name)
+    return entry.as_gguf(gguf) if entry and (gguf := _gguf(spec)) else entry
+
+
+def _gguf(spec: Any) -> str | None:
+    return catalog.gguf_quantization(spec.quantization)

@@ -1,10 +1,10 @@
 """Enters the catalog in Xinference's tables of audio models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from ... import catalog
-from ...utils.wire import ENGINE, runs_on_our_engine
+from ...utils.wire import ENGINE, GGUF_QUANTIZATIONS, runs_on_our_engine
 from ..replica.adapter import SpeechModel
 from . import internals
 from .launch import UNSET, adjust_spec, link_from_hub_cache
@@ -77,23 +77,31 @@ def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
     """One spec per hub and quantization, since Xinference chooses both by choosing a spec."""
     terms = entry.licence if entry.commercial else f"{entry.licence}, non-commercial use only"
     abilities = sorted({_ABILITIES[ability] for ability in entry.abilities if ability in _ABILITIES})
+    for download in _downloads(entry, shared):
+        yield download | {
+            "version": 2,
+            "model_name": entry.name,
+            "model_family": entry.family,
+            "model_description": f"{entry.description} Licence: {terms}.",
+            "model_ability": ["text2audio", *abilities],
+            "model_lang": ["auto", *entry.languages],
+            "multilingual": len(entry.languages) > 1,
+            "engine": ENGINE,
+        }
+
+
+def _downloads(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
+    def fields(hub: str, source: catalog.Source, files: Sequence[str] | None) -> dict[str, Any]:
+        narrowed = {_FILE_FILTERS[hub]: list(files)} if files else None
+        return {"model_hub": hub, "model_id": source.id, "model_revision": source.revision, "cache_config": narrowed}
+
     for hub, source in entry.hubs.items():
         # Engines of one name share a download folder, and the built-in one needs all the files.
-        files = {_FILE_FILTERS[hub]: list(entry.files)} if entry.files and not shared else None
+        download = fields(hub, source, None if shared else entry.files)
         for quantization in (UNSET, *entry.quantizations):
-            yield {
-                "version": 2,
-                "model_name": entry.name,
-                "model_family": entry.family,
-                "model_description": f"{entry.description} Licence: {terms}.",
-                "model_ability": ["text2audio", *abilities],
-                "model_lang": ["auto", *entry.languages],
-                "multilingual": len(entry.languages) > 1,
-                "model_hub": hub,
-                "model_id": source.id,
-                "model_revision": source.revision,
-                "cache_config": files,
-                "engine": ENGINE,
-                "model_format": "pytorch",
-                "quantization": quantization,
-            }
+            yield download | {"model_format": "pytorch", "quantization": quantization}
+    for quantization in GGUF_QUANTIZATIONS if entry.gguf else ():
+        gguf, folder = entry.as_gguf(quantization), f"{entry.name}-{quantization}"
+        for hub, source in gguf.hubs.items():
+            download = fields(hub, source, gguf.files)
+            yield download | {"model_format": "ggufv2", "quantization": quantization, "cache_name": folder}
