@@ -56,7 +56,7 @@ $(RUNNABLE): $(SETUP)
 	touch $@
 
 $(INSTALLED): $(SETUP)
-	$(INSTALL) -e ".[piper,train,gguf,dev]"
+	$(INSTALL) -e ".[piper,train,gguf,openvino,dev]"
 	touch $(RUNNABLE) $@
 
 # Pipecat and LiveKit pin libraries that we use too, so they live apart.

@@ -28,8 +28,9 @@ from torch import nn
 from xinference_tts_plugin import Model, load
 from xinference_tts_plugin.backends.cpu import depth_decoder, layers, runner, transformer
 from xinference_tts_plugin.backends.cpu.attention import KernelAttention
-from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
+from xinference_tts_plugin.backends.threads import thread_count
 from xinference_tts_plugin.modeling.sampler import SamplingBatch
 
 from .compare import TEXT

@@ -20,10 +20,11 @@ from xinference_tts_plugin.backends.cpu.layers import KernelLinear
 from xinference_tts_plugin.backends.cpu.primitives import I8, I32
 from xinference_tts_plugin.backends.cpu.quantizing import ROTATION
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
-from xinference_tts_plugin.backends.cpu.thread_pool import WORKERS, ThreadPool, thread_count
+from xinference_tts_plugin.backends.cpu.thread_pool import WORKERS, ThreadPool
 from xinference_tts_plugin.backends.cpu.transformer import KernelTransformer
 from xinference_tts_plugin.backends.cpu.variants import VARIANTS, available_variants, chosen_variant
 from xinference_tts_plugin.backends.cpu.vectors import Vector
+from xinference_tts_plugin.backends.threads import thread_count
 from xinference_tts_plugin.modeling.depth_decoder import DepthDecoder
 from xinference_tts_plugin.modeling.layers import SnakeBeta
 from xinference_tts_plugin.modeling.passes import linear_of

@@ -13,8 +13,8 @@ from safetensors.torch import load_file, save
 
 from tests.tiny import SPEAKERS
 from xinference_tts_plugin import InvalidRequest, catalog, load
-from xinference_tts_plugin.backends import Placement, place
-from xinference_tts_plugin.backends.cpu import packing, weight_cache
+from xinference_tts_plugin.backends import Placement, conversion_cache, place
+from xinference_tts_plugin.backends.cpu import packing
 from xinference_tts_plugin.backends.cpu.variants import available_variants
 from xinference_tts_plugin.checkpoints import checkpoint as checkpoint_module
 from xinference_tts_plugin.checkpoints import origin
@@ -150,7 +150,7 @@ def test_configs_schemes_kernels_and_code_are_in_the_key(folder, cache, tmp_path
     placed(folder, "int4")
     (folder / "config.json").write_text((folder / "config.json").read_text() + " ")
     placed(folder)
-    monkeypatch.setattr(weight_cache, "PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(conversion_cache, "PACKAGE", tmp_path / "package")
     (source := tmp_path / "package/backends/cpu/packing.py").parent.mkdir(parents=True)
     for code in ("old", "new"):
         source.write_text(code)

@@ -216,7 +216,7 @@ def test_the_quantised_flow_caches_half_the_bytes_and_reads_them_as_pytorch_does
     _, cache = flow.estimator(noise(2, 10, 320), STEP, torch.full((2, 10), 10), [])
     assert STEPS * (cache.keys.nbytes + cache.values.nbytes) == 10 * flow.frame_bytes == 10 * wide / 2
 
-    reference = flow.estimator.blocks[0].attention
+    reference = flow.estimator.attention
     q, k, v = noise(3, 2, 70, 3, 20)
     inputs = q, k.bfloat16().split(33, 1), v.bfloat16().split(33, 1), torch.arange(1, 71).repeat(2, 1)
     assert snr_db(reference(*inputs), KernelAttention(reference, variant.float32, shared_pool())(*inputs)) > 100

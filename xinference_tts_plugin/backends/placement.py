@@ -11,6 +11,7 @@ from loguru import logger
 from ..errors import NEEDS_MEMORY, InvalidRequest, unknown
 from ..modeling import passes
 from ..modeling.family import Clip, Family, FrameFamily
+from ..utils.extras import missing_extra
 from ..utils.heap import trim_heap
 from ..utils.wire import QUANTIZATIONS
 from .registry import BACKENDS
@@ -24,10 +25,12 @@ _ENCODER = ThreadPoolExecutor(1, "tts-encoder")
 def resolve_placement(
     device: str, dtype: str, quantization: str, backend: str, *, supports_backends: bool = True
 ) -> Placement:
-    if dtype in ("float16", "half", "fp16"):
+    chosen = BACKENDS.get(backend)
+    has_float16 = chosen is not None and "float16" in chosen.dtypes
+    if dtype in ("float16", "half", "fp16") and not has_float16:
         raise InvalidRequest("These models overflow in float16, which gives NaN logits. Use bfloat16 or float32.")
     for kind, value, choices in (
-        ("dtype", dtype, DTYPES),
+        ("dtype", dtype, (*DTYPES, "float16") if has_float16 else DTYPES),
         ("quantization", quantization, QUANTIZATIONS),
         ("backend", backend, BACKENDS),
     ):
@@ -41,22 +44,29 @@ def resolve_placement(
             )
         return AS_STORED
 
-    candidates = BACKENDS if backend == "auto" else {backend: BACKENDS[backend]}
-    if device == "auto" and backend != "auto" and len(BACKENDS[backend].devices) == 1:
-        (device,) = BACKENDS[backend].devices
-    target = _device(device)
-    if dtype == "auto":
-        has_bfloat16 = target.type == "cuda" and torch.cuda.get_device_capability(target) >= (8, 0)
-        dtype = "bfloat16" if has_bfloat16 else "float32"
+    if chosen and chosen.extra and (message := missing_extra(f"The backend {backend}", chosen.extra)):
+        raise InvalidRequest(message)
+    candidates = {backend: chosen} if chosen else {name: row for name, row in BACKENDS.items() if not row.extra}
+    if device == "auto" and chosen and len(chosen.devices) == 1:
+        (device,) = chosen.devices
+    target, dtype = (chosen and chosen.own_device(str(device), dtype)) or _pytorch_device(device, dtype)
     for scheme in ("int8", "exact") if quantization == "auto" else (quantization,):
         for name, candidate in candidates.items():
-            if candidate.runs(target.type, dtype, scheme):
-                return Placement(str(target), dtype, scheme, name)
+            if candidate.runs(re.split("[:.]", target)[0], dtype, scheme):
+                return Placement(target, dtype, scheme, name)
     offers = "; ".join(f"backend {name} runs {offer}" for name, offer in BACKENDS.items())
     raise InvalidRequest(
         f"Quantization {quantization} cannot run on {target} with dtype {dtype} and backend {backend}. "
         f"Change one of them: {offers}."
     )
+
+
+def _pytorch_device(name: str, dtype: str) -> tuple[str, str]:
+    device = _device(name)
+    if dtype == "auto":
+        has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+        dtype = "bfloat16" if has_bfloat16 else "float32"
+    return str(device), dtype
 
 
 def _device(name: str) -> torch.device:

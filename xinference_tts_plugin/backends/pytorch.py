@@ -11,7 +11,7 @@ from ..modeling.family import FrameFamily, StepwiseCodec
 from ..modeling.sampler import SamplingBatch
 from ..modeling.streaming import StreamState
 from . import memory
-from .runner import Batch, Placement, Runner, StepOutput, slots_for
+from .runner import Batch, Placement, Runner, StepOutput, bucket, slots_for
 
 CPU_ROWS = 8
 GPU_CODEC_BATCH = 64  # frames; a first audio may have to wait for a whole batch
@@ -43,7 +43,7 @@ class TorchRunner(Runner):
 
     def reserve(self, length: int, lengths: list[int]) -> None:
         if length > self.cache.capacity:
-            self.cache.resize(1 << (length - 1).bit_length(), lengths)
+            self.cache.resize(bucket(length), lengths)
         self.cache.span = length
 
     def copy_slot(self, source: int, target: int, length: int) -> None:

@@ -56,6 +56,11 @@ def slots_for(rows: int) -> int:
     return rows + max(1, rows // 2)
 
 
+def bucket(size: int) -> int:
+    """The size of the graph that serves this one: the next power of two."""
+    return 1 << (size - 1).bit_length()
+
+
 class Runner(ABC):
     """Runs one family's steps and codec. It owns the key/value cache, whose slots the engine knows only by number."""
 

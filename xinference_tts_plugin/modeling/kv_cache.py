@@ -73,10 +73,13 @@ class KVCache:
         for half in range(2 * layers):  # fresh pages, where writing zeros would make all of the slot resident
             self._pages.madvise(mmap.MADV_DONTNEED, (half * slots + slot) * size, size)
 
+    def positions(self, newest: Tensor, entries: int) -> Tensor:
+        """The position in each of a slot's first `entries`, or under 0 for none. `newest` is [rows, 1]."""
+        return newest - (newest - torch.arange(entries, device=newest.device)) % self.capacity
+
     def visible(self, positions: Tensor, window: int | None) -> Tensor:
         """Which entries [rows, steps, span] each of `positions` [rows, steps] attends to."""
-        newest = positions[:, -1:]
-        stored = newest - (newest - torch.arange(self.span, device=positions.device)) % self.capacity
+        stored = self.positions(positions[:, -1:], self.span)
         age = positions[:, :, None] - stored[:, None]
         return (stored[:, None] >= 0) & (age >= 0) & (age < (window or self.capacity))
 

@@ -1,7 +1,6 @@
 """Swaps a family's shared layers for kernels. Quantising them is the last of the inference passes."""
 
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,9 +16,11 @@ from ...modeling.sampler import Sampler
 from ...modeling.streaming import Conv, StreamState
 from ...modeling.transformer import Transformer
 from ...utils.heap import return_freed_memory
+from ..conversion_cache import ConversionCache
 from ..pytorch import TorchRunner
 from ..q8 import Q8
 from ..runner import Batch, Placement, StepOutput
+from ..threads import keep_pytorch_on_this_thread
 from .attention import KernelAttention
 from .depth_decoder import KernelDepthDecoder
 from .layers import KernelGelu, KernelGroupedConv, KernelLinear, kernel_conv
@@ -29,7 +30,7 @@ from .sampler import KernelSampler
 from .thread_pool import ThreadPool, shared_pool
 from .transformer import KernelTransformer
 from .variants import Matrix, Variant, chosen_variant
-from .weight_cache import WeightCache
+from .weight_cache import convert_cached
 
 
 def _kernel_for(
@@ -104,19 +105,14 @@ class CpuRunner(TorchRunner):
             use_kernels(codec, variant.float32, pool)
 
         # One part at a time, so that a first load never holds both in private memory.
-        cache = WeightCache(self.family, f"{variant.name} {placement.quantization}")
-        cache.convert("model", model, lambda: use_kernels(model, kind, pool, coarse))
-        cache.convert("codec", codec, convert_codec)
+        cache = ConversionCache(self.family, "cpu", f"{variant.name} {placement.quantization}")
+        convert_cached(cache, "model", model, lambda: use_kernels(model, kind, pool, coarse))
+        convert_cached(cache, "codec", codec, convert_codec)
         return_freed_memory()
 
     @contextmanager
     def running(self, *, codec: bool = False) -> Iterator[None]:
-        # PyTorch has little left to do, and its OpenMP threads would spin against ours after each operation.
-        # Its setting also becomes the default for new threads, so another thread restores that default.
-        restore = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
-        torch.set_num_threads(1)
-        restore.start()
-        restore.join()
+        keep_pytorch_on_this_thread()
         if codec:
             self._pool.use_second_lane()
         yield

@@ -8,21 +8,18 @@ The frames and the codec each have a lane for their loops, and the workers serve
 """
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import psutil
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ...errors import InvalidRequest
-from ...utils.cgroups import cpu_quota
+from ..threads import thread_count
 from .jit import entry, leaf
 from .primitives import I64, TASK, atomic_add, atomic_load, atomic_store, atomic_swap, pause, run_task, yield_core
 
@@ -32,18 +29,6 @@ ROUND, FUNCTION, ARGUMENTS, COUNT = 0, 1, 2, 3
 WORKERS = 4  # in the first lane: how many have a core that no caller is using
 TAKEN, DONE, SHARES = LINE, 2 * LINE, 3 * LINE  # then one line per thread: the tasks left in its share
 SPINS, IDLE_YIELDS = 32, 6000  # a worker sleeps after a few idle milliseconds
-MOST_THREADS = 16  # memory is saturated long before
-
-
-def thread_count() -> int:
-    """As many as the process may really use: the machine's cores, its affinity and its container's quota."""
-    for name in ("XINFERENCE_TTS_THREADS", "OMP_NUM_THREADS"):
-        if value := os.environ.get(name, "").split(",")[0].strip():
-            if not value.isdecimal() or int(value) < 1:
-                raise InvalidRequest(f"{name} is {value!r}, but must be a whole number of threads, 1 or more.")
-            return int(value)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed, cpu_quota() or allowed, MOST_THREADS)
 
 
 @leaf

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ...modeling.family import Codec
 from ...modeling.streaming import StreamState
-from .graph import Graph, bucket
+from ..runner import bucket
+from .graph import Graph
 
 SIZES = (64, 32, 16, 8, 4, 2, 1)  # frames
 MOST_STREAMS = 8

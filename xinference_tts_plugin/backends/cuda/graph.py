@@ -11,11 +11,6 @@ from torch import Tensor
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def bucket(size: int) -> int:
-    """The size of the graph that serves this one: the next power of two."""
-    return 1 << (size - 1).bit_length()
-
-
 class ReplayDiffers(RuntimeError):
     """A captured graph does not give what the same code gives when it runs eagerly."""
 

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from ...modeling.family import FrameFamily
 from ...modeling.streaming import StreamState
 from ..pytorch import TorchRunner
-from ..runner import Batch, Placement, StepOutput
+from ..runner import Batch, Placement, StepOutput, bucket
 from .cache import MovableCache
 from .codec import CapturedCodec
-from .graph import Graph, bucket
+from .graph import Graph
 
 T = TypeVar("T")
 SHORTEST_PROMPT = 16
