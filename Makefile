@@ -25,11 +25,18 @@ quick: $(INSTALLED)
 		--ignore tests/serving --ignore tests/docs/test_reference.py $(ARGS)
 
 # The GPU's tests, and its benchmark at 10 and 20 requests a second. MODEL= is a name or a folder.
+# Then TensorRT's tests, and FLOW_MODEL= timed without and with it.
 gpu: MODEL ?= Qwen3-TTS-12Hz-1.7B-CustomVoice
+gpu: FLOW_MODEL ?= Fun-CosyVoice3-0.5B
 gpu: $(INSTALLED)
 	$(BIN)/python -m pytest tests/backends/test_triton_kernels.py tests/backends/test_cuda.py
 	$(BIN)/python -m pytest tests/training -k cuda
 	$(BIN)/xinference-tts bench "$(MODEL)" --device cuda --streams 1,8,32 --rate 10,20 --frames 63
+	$(BIN)/python -m pip install $(if $(CONSTRAINTS),-c $(CONSTRAINTS)) -e ".[tensorrt]"
+	$(BIN)/python -m pytest tests/backends/test_tensorrt.py
+	for backend in cuda tensorrt; do \
+		$(BIN)/xinference-tts bench "$(FLOW_MODEL)" --backend $$backend --streams 1,4 --frames 250 || exit; \
+	done
 
 # The kernels' tests on an emulated ARM processor. The script says what it needs.
 arm: $(INSTALLED)
@@ -72,6 +79,7 @@ import re, tomllib
 from importlib.metadata import version
 
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+del project["optional-dependencies"]["tensorrt"]  # it needs a GPU
 wanted = sum(project["optional-dependencies"].values(), project["dependencies"])
 print("# The tested versions of our direct dependencies and tools, for development and CI. To refresh them:")
 print("#   make test constraints VENV=.venv-latest CONSTRAINTS=")

@@ -19,6 +19,7 @@ from rich.table import Table
 from . import peers
 from .contenders import WARM_UP_FRAMES, Command, Contender, Worker
 from .engines import Qwen3TtsC, QwenTtsCpp
+from .peers import spark_optimum
 from .worker import Job, Timing
 
 TEXT = "The morning train was late again, so we walked along the river and watched the boats come in."
@@ -50,11 +51,13 @@ def arguments() -> argparse.Namespace:
         metavar=("PROGRAM", "TALKER", "CODEC"),
         help="also time this build of ServeurpersoCom/qwentts.cpp, on these two GGUF files",
     )
+    add("--optimum-intel", action="store_true", help="also time its export of Spark-TTS's language model")
     add("--no-upstream", action="store_true", help="leave upstream out")
     add("--frames", type=positive, default=50, help="the most frames of a request (default 50)")
     add("--threads", type=positive, default=psutil.cpu_count(logical=False) or 1, help="by default, one per core")
     add("--rounds", type=positive, default=3, help="requests per contender; medians are shown (default 3)")
     add("--quantization", action="append", help="ours; repeat it to compare several (default auto)")
+    add("--backend", action="append", help="ours; repeat it to compare several (default auto)")
     add("--peer-dtype", action="append", help="upstream's; by default each that it supports")
     add("--text", default=TEXT)
     add("--clip", type=Path, help="a recording to clone, for models that need one")
@@ -96,7 +99,12 @@ def main() -> None:
     if not args.no_upstream:
         python = args.peer_python.absolute() if args.peer_python else peers.environment(peer)
         upstream = {f"upstream {dtype}": (python, peer.__name__, dtype) for dtype in args.peer_dtype or peer.DTYPES}
-    ours = {f"ours {kind}": (Path(sys.executable), "benchmarks.ours", kind) for kind in args.quantization or ["auto"]}
+    if args.optimum_intel:
+        python, module = peers.environment(spark_optimum), spark_optimum.__name__
+        upstream |= {f"optimum-intel {dtype}": (python, module, dtype) for dtype in spark_optimum.DTYPES}
+    backends = [f" on {backend}" for backend in args.backend or ()] or [""]
+    kinds = [kind + backend for kind in args.quantization or ["auto"] for backend in backends]
+    ours = {f"ours {kind}": (Path(sys.executable), "benchmarks.ours", kind) for kind in kinds}
 
     contenders: dict[str, Contender] = {}
     resident: dict[str, int] = {}

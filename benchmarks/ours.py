@@ -9,8 +9,9 @@ import xinference_tts_plugin
 from benchmarks.worker import Job, Speak
 
 
-def load(job: Job, quantization: str) -> Speak:
-    model = xinference_tts_plugin.load(job.model_path, device="cpu", quantization=quantization)
+def load(job: Job, variant: str) -> Speak:
+    quantization, _, backend = variant.partition(" on ")
+    model = xinference_tts_plugin.load(job.model_path, "cpu", quantization=quantization, backend=backend or "auto")
     voice = {"prompt_speech": Path(job.clip).read_bytes(), "prompt_text": job.transcript} if job.clip else {}
 
     def speak(text: str, frames: int) -> Iterator[float]:

@@ -22,6 +22,10 @@ from torch import Tensor, nn
 from xinference_tts_plugin.backends.cpu.runner import use_kernels
 from xinference_tts_plugin.backends.cpu.thread_pool import shared_pool
 from xinference_tts_plugin.backends.cpu.variants import chosen_variant
+from xinference_tts_plugin.backends.openvino.graph import Precision
+from xinference_tts_plugin.backends.openvino.part import OpenVinoLinear
+from xinference_tts_plugin.backends.openvino.runtime import Network, as_arrays
+from xinference_tts_plugin.backends.openvino.transformer import OpenVinoTransformer
 from xinference_tts_plugin.checkpoints.checkpoint import Checkpoint, without_weights
 from xinference_tts_plugin.checkpoints.export import ExportedFile
 from xinference_tts_plugin.checkpoints.gguf.file import GgufFile
@@ -56,6 +60,12 @@ def log_probabilities(model: nn.ModuleDict, x: Tensor) -> Tensor:
     return model["head"](hidden).float().log_softmax(-1)
 
 
+def use_openvino(model: nn.ModuleDict) -> None:
+    for name, kind in ("stack", OpenVinoTransformer), ("head", OpenVinoLinear):
+        arrays = as_arrays(kind.graph(model[name], Precision(int8=True), []))
+        model[name] = kind(model[name], Network(arrays, "cpu"))
+
+
 def schemes() -> dict[str, Callable[[nn.ModuleDict], None]]:
     variant, pool = chosen_variant(), shared_pool()
     return {
@@ -63,6 +73,7 @@ def schemes() -> dict[str, Callable[[nn.ModuleDict], None]]:
         "Q8_0": lambda model: use_kernels(model, variant.q8, pool),
         "int8": lambda model: use_kernels(model, variant.int8, pool),
         "int4": lambda model: use_kernels(model, variant.int8, pool, variant.int4),
+        "int8 on OpenVINO": use_openvino,
     }
 
 

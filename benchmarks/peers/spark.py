@@ -32,12 +32,13 @@ def import_upstream() -> Any:
     return SparkTTS
 
 
-def load(job: Job, dtype: str) -> Speak:
+def load(job: Job, dtype: str, language_model: Any = None) -> Speak:
     import torch
 
     torch.set_num_threads(job.threads)
     tts = import_upstream()(job.model_path, torch.device("cpu"))
-    generate = tts.model.to(getattr(torch, dtype)).generate
+    tts.model = language_model or tts.model.to(getattr(torch, dtype))
+    generate = tts.model.generate
     opening: list[int | slice]
     if job.clip:
         tts.audio_tokenizer.tokenize = cache(tts.audio_tokenizer.tokenize)  # encoded once, as ours caches it

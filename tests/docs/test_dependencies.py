@@ -25,9 +25,9 @@ def test_every_imported_package_is_declared_and_every_declared_one_is_imported()
     nodes = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_bytes()))]
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    installed = packages_distributions()
+    installed = {"tensorrt": ["tensorrt"], **packages_distributions()}  # it is installed only beside a GPU
     tops = {module.partition(".")[0] for module in modules} - UNDECLARED
     providers = {top: set(map(canonical, installed.get(top, ()))) for top in tops}
 
     assert not [top for top, names in providers.items() if not names & declared]
-    assert not declared.difference(*providers.values())
+    assert declared.difference(*providers.values()) == {"onnxscript"}  # which torch.onnx.export needs

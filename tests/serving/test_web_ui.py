@@ -1,6 +1,11 @@
 """Xinference's own web UI, in headless Chromium. Screenshots are left in each test's temporary folder."""
 
+import re
+
 import pytest
+
+from tests.tiny.gguf_files import write_qwen3
+from xinference_tts_plugin.client import Server
 
 DESIGNER = "Qwen3-TTS-12Hz-1.7B-VoiceDesign"
 HAS_SOUND = "document.querySelector('audio')?.buffered.length && document.querySelector('audio').buffered.end(0) > {}"
@@ -34,6 +39,28 @@ def test_the_launch_form_starts_a_model_that_takes_an_instruction(tab, server, c
     tab.get_by_role("textbox", name="Text").fill("Hello.")
     tab.get_by_role("textbox", name="Voice instruction").fill("A calm narrator.")
     assert "A calm narrator." in generate(tab, seconds=0.05)["kwargs"]
+    server.client.terminate_model(DESIGNER)
+
+
+def test_the_launch_form_offers_openvino_and_gguf(tab, server, checkpoint, tmp_path):
+    tab.goto(f"{server.endpoint}/launch-model/audio")
+    tab.get_by_placeholder("Search for model name").fill(DESIGNER)
+    tab.get_by_role("button", name=DESIGNER).get_by_role("button", name="Launch", exact=True).click()
+    form = tab.get_by_role("dialog")
+    form.get_by_text("tts-plugin", exact=True).click()
+    tab.get_by_text("tts-plugin-openvino", exact=True).click()
+    form.get_by_text(re.compile("^(none|exact)$")).click()
+    tab.get_by_text("Q8_0", exact=True).click()
+    talker = write_qwen3(checkpoint("qwen3-voicedesign"), tmp_path, "Q8_0")
+    form.get_by_placeholder("provide the model directory").fill(str(talker))
+    tab.screenshot(path=tmp_path / "launch.png")
+    form.get_by_role("button", name="Deploy").click()
+    tab.wait_for_url("**/running-model", timeout=300_000)
+    with Server(server.endpoint) as remote:
+        info = remote.abilities(DESIGNER)
+        assert (info["backend"].partition("-")[0], info["quantization"]) == ("openvino", "Q8_0")
+    request = {"instruct": "Calm.", "max_new_tokens": 4, "response_format": "pcm"}
+    assert b"".join(server.client.get_model(DESIGNER).speech("Hello.", stream=True, **request))
     server.client.terminate_model(DESIGNER)
 
 

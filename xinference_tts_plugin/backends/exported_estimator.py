@@ -26,14 +26,8 @@ class Inputs(NamedTuple):
     tails: Tensor
 
 
-# The axes whose sizes vary, in each input that has some.
-AXES = {
-    "x": {1: "frames"},
-    "positions": {0: "frames"},
-    "mask": {1: "frames", 2: "keys"},
-    "past_keys": {2: "past"},
-    "past_values": {2: "past"},
-}
+# The axes whose sizes vary.
+AXES = {"x": (1,), "positions": (0,), "mask": (1, 2), "past_keys": (2,), "past_values": (2,)}
 
 
 def graph_inputs(
@@ -56,6 +50,21 @@ def graph_inputs(
     past_values = torch.cat([*(earlier.values for earlier in past), filler], dim=2)
     tails = past[-1].tails if past else shape.first_tails(x)
     return Inputs(F.pad(x, (0, 0, 0, new - frames)), time.view(1), positions, mask, past_keys, past_values, tails)
+
+
+def input_shapes(
+    shape: EstimatorShape, x: Tensor, sizes: Sequence[tuple[int, int]]
+) -> dict[str, list[tuple[int, ...]]]:
+    """Of the inputs that vary, for each pair of new and cached frames. x is an example."""
+    batch, _, features = x.shape
+    cached: list[tuple[int, ...]] = [(shape.blocks, batch, past, shape.heads, shape.head_dim) for _, past in sizes]
+    return {
+        "x": [(batch, frames, features) for frames, _ in sizes],
+        "positions": [(frames,) for frames, _ in sizes],
+        "mask": [(batch, frames, past + frames) for frames, past in sizes],
+        "past_keys": cached,
+        "past_values": cached,
+    }
 
 
 class ExportedEstimator(nn.Module):

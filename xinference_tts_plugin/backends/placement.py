@@ -49,7 +49,12 @@ def resolve_placement(
     candidates = {backend: chosen} if chosen else {name: row for name, row in BACKENDS.items() if not row.extra}
     if device == "auto" and chosen and len(chosen.devices) == 1:
         (device,) = chosen.devices
-    target, dtype = (chosen and chosen.own_device(str(device), dtype)) or _pytorch_device(device, dtype)
+    try:
+        target, dtype = (chosen and chosen.own_device(str(device), dtype)) or _pytorch_device(device, dtype)
+    except InvalidRequest as error:
+        if chosen and chosen.devices == ("cuda",):
+            raise InvalidRequest(f"The backend {backend} needs an NVIDIA GPU, or leave it out. {error}") from None
+        raise
     for scheme in ("int8", "exact") if quantization == "auto" else (quantization,):
         for name, candidate in candidates.items():
             if candidate.runs(re.split("[:.]", target)[0], dtype, scheme):

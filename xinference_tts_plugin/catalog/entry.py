@@ -48,6 +48,8 @@ class Entry:
     quantizations: tuple[str, ...] = QUANTIZATIONS
     requires: str | None = None  # an extra
     gguf: GgufSource | None = None
+    supports_backends: bool = True  # as its family says
+    flow_estimator: bool = False  # its codec has one
 
     @property
     def all_quantizations(self) -> tuple[str, ...]:

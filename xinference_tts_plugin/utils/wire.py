@@ -4,6 +4,8 @@ import os
 import re
 
 ENGINE = "tts-plugin"
+# Xinference's launch form can offer a backend only as an engine.
+BACKEND_ENGINES = {f"{ENGINE}-{backend}": backend for backend in ("openvino", "tensorrt")}
 QUANTIZATIONS = ("exact", "int8", "int4")
 GGUF_QUANTIZATIONS = ("F32", "BF16", "Q8_0", "Q4_K_M")  # these choose files, where the others choose arithmetic
 PROBLEMS = ("runaway", "silent")
@@ -23,7 +25,7 @@ PROBLEMS_HEADER = "X-Speech-Problems"
 
 
 def names_our_engine(engine: str | None) -> bool:
-    return (engine or "").lower() == ENGINE
+    return (engine or "").lower() in (ENGINE, *BACKEND_ENGINES)
 
 
 def runs_on_our_engine(spec: object) -> bool:

@@ -9,7 +9,7 @@ from xinference.client import AsyncClient
 
 from tests.support.timing import ENDLESS_FRAMES, ENDLESS_TEXT
 from tests.tiny.gguf_files import write_qwen3
-from xinference_tts_plugin import catalog
+from xinference_tts_plugin import InvalidRequest, catalog
 from xinference_tts_plugin.client import DownloadFailed, LaunchFailed, Server, ServerError
 from xinference_tts_plugin.serving.launcher import LocalServer
 from xinference_tts_plugin.serving.xinference.launch import load_arguments
@@ -110,6 +110,10 @@ def test_a_backend_goes_to_load_only_if_it_is_given():
     spec = SimpleNamespace(quantization=None)
     assert load_arguments(spec, {"backend": "torch"}) == {"quantization": "auto", "backend": "torch"}
     assert load_arguments(spec, {"backend": None}) == {"quantization": "auto"}
+    spec.engine = "tts-plugin-openvino"
+    assert load_arguments(spec, {}) == {"quantization": "auto", "backend": "openvino"}
+    with pytest.raises(InvalidRequest, match="has its own backend"):
+        load_arguments(spec, {"backend": "torch"})
 
 
 def test_a_damaged_checkpoint_fails_the_launch_with_the_file_s_name(server, checkpoint, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -21,6 +22,8 @@ def look():
         "engines": {name: list(audio.AUDIO_ENGINES[name]) for name in ("FishSpeech-1.4", "FishSpeech-1.5")},
         "offered": [name for name, params in get_engine_params_by_name("audio", "FishSpeech-1.5", False).items()
                     if not isinstance(params, str)],
+        "cosyvoice": get_engine_params_by_name("audio", "Fun-CosyVoice3-0.5B", False),
+        "piper": list(audio.AUDIO_ENGINES["Piper"]),
         "default": [built(enable_virtual_env=True), built(enable_virtual_env=False)],
         "named": [built(model_engine="pytorch"), built(model_engine="tts-plugin", quantization="int8")],
     }
@@ -43,10 +46,19 @@ def tables(checkpoint, tmp_path_factory):
 
 def test_a_built_in_model_with_no_engine_stays_the_default_and_can_be_named(tables):
     first = tables[0]
-    assert first["engines"] == {"FishSpeech-1.4": ["tts-plugin"], "FishSpeech-1.5": ["PyTorch", "tts-plugin"]}
-    assert first["offered"] == ["PyTorch", "tts-plugin"]
+    ours = ["tts-plugin", "tts-plugin-openvino"]
+    assert first["engines"] == {"FishSpeech-1.4": ours, "FishSpeech-1.5": ["PyTorch", *ours]}
+    assert first["offered"] == ["PyTorch", *ours]
     assert first["default"] == ["FishSpeechModel", "FishSpeechModel"]
     assert first["named"] == ["FishSpeechModel", "SpeechModel"]
+
+
+def test_a_backend_is_an_engine_of_the_models_that_it_runs_and_says_why_it_cannot(tables):
+    engines = tables[0]["cosyvoice"]
+    assert list(engines) == ["tts-plugin", "tts-plugin-openvino", "tts-plugin-tensorrt"]
+    assert tables[0]["piper"] == ["tts-plugin"]
+    if not shutil.which("nvidia-smi"):
+        assert engines["tts-plugin-tensorrt"] == "TensorRT needs an NVIDIA GPU."
 
 
 def test_a_refresh_changes_nothing(tables):

@@ -45,7 +45,7 @@ def _use_triton(module: nn.Module) -> bool:
 
 
 class CudaRunner(TorchRunner):
-    name = "cuda-graphs"
+    name, label = "cuda-graphs", "cuda"  # the second, before the list of what has failed
     concurrent_codec = wide_device = True  # a frame's small kernels leave most of the GPU to the codec
 
     def __init__(self, family: FrameFamily, placement: Placement, max_batch: int | None) -> None:
@@ -70,7 +70,7 @@ class CudaRunner(TorchRunner):
         except Exception as error:
             logger.warning("Running without {}, and so more slowly: {!r}", what, error)
             self._failures = list(dict.fromkeys([*self._failures, what]))
-            self.name = f"cuda, without {' and '.join(self._failures)}"
+            self.name = f"{self.label}, without {' and '.join(self._failures)}"
             return None
 
     @contextmanager

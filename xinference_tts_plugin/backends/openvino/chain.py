@@ -44,11 +44,11 @@ class Signal(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, channels: int, precision: Precision) -> None:
-        self.precision = precision
+    def __init__(self, channels: int, precision: Precision, *, looks_ahead: bool) -> None:
+        self.precision, self.looks_ahead = precision, looks_ahead
         self.x, self.memory = parameter(1, -1, channels), parameter(-1)
         self.bounds = parameter(2, dtype=np.int32)  # the stream's start and end, in rows from the chunk's first
-        self.size, self.kept, self.is_masked = 0, list[Node](), False
+        self.size, self.kept = 0, list[Node]()
 
     def add(self, layer: Any, x: Signal) -> Signal:
         match layer:
@@ -90,9 +90,8 @@ class _Builder:
         return window, ops.slice(window, [0], [-rows], [1], [1])
 
     def _masked(self, x: Signal) -> Node:
-        if not x.lag:
+        if not self.looks_ahead:
             return x.node
-        self.is_masked = True
         count = ops.gather(ops.shape_of(x.node, "i32"), 1, 0)
         rows = reshape(ops.range(np.int32(0), count, np.int32(1), "i32"), 1, -1, 1)
         start, end = split(ops.add(ops.multiply(self.bounds, np.int32(x.rate)), np.int32(x.lag)), 0, [1, 1])
@@ -110,13 +109,14 @@ class OpenVinoChain(Part, StreamingModule):
 
     @staticmethod
     def graph(source: nn.Module, precision: Precision, examples: Sequence[Tensor]) -> ov.Model:
-        builder = _Builder(examples[0].shape[-1], precision)
+        looks_ahead = any(getattr(layer, "right", 0) or getattr(layer, "cut", 0) for layer in source.modules())
+        builder = _Builder(examples[0].shape[-1], precision, looks_ahead=looks_ahead)
         y = builder.add(source, Signal(builder.x))
         outputs, inputs = [y.node], [builder.x]
         if builder.size:
             outputs.append(ops.concat(builder.kept, 0))
             inputs.append(builder.memory)
-        model = ov.Model(outputs, inputs + ([builder.bounds] if builder.is_masked else []))
+        model = ov.Model(outputs, inputs + ([builder.bounds] if looks_ahead else []))
         for key, value in ("rate", y.rate), ("lag", y.lag), ("size", builder.size):
             model.set_rt_info(value, key)
         return model

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ...modeling.layers import Snake
-from ..q8 import Q8, Q8_BLOCK, quantize_blocks
+from ..q8 import Q8_BLOCK, quantize_blocks
 
 Node = Any
 POINTWISE = (nn.Linear, nn.LayerNorm, Snake, nn.SiLU, nn.GELU, nn.LeakyReLU)
@@ -49,7 +49,7 @@ def rms_norm(x: Node, weight: Tensor, eps: float) -> Node:
 
 @dataclass(frozen=True)
 class Precision:
-    quantization: str = "exact"  # of linear layers' weights
+    int8: bool = False  # linear layers' weights, in the blocks of Q8_0
     in_float16: Callable[[nn.Module], bool] = lambda layer: False
 
     def linear(self, x: Node, layer: Any) -> Node:
@@ -97,9 +97,9 @@ class Precision:
 
     def _matrix(self, weight: Tensor, dtype: torch.dtype) -> Node:
         """The devices keep int8 weights as they are, if they are scaled in just this way."""
-        if self.quantization == "exact":
+        if not self.int8:
             return constant(weight, dtype)
-        in_blocks = self.quantization == Q8 and weight.shape[1] % Q8_BLOCK == 0
+        in_blocks = weight.shape[1] % Q8_BLOCK == 0
         values, scales = quantize_blocks(weight, Q8_BLOCK if in_blocks else weight.shape[1])
         if not in_blocks:
             values, scales = values[:, 0], scales[:, 0]

@@ -82,14 +82,13 @@ class OpenVinoRunner(TorchRunner):
         sources = {name: self.family.get_submodule(name) for name in kinds}
         trial = run_trial(self.family, ON_HOST, sources.values())
         is_float16 = self.placement.dtype == "float16"
-        if is_float16 and (
-            held := [n for n, m in self.family.named_modules() if m in trial.peaks and not trial.fits_float16(m)]
-        ):
+        layers = {layer: name for name, layer in self.family.named_modules() if layer in trial.peaks}
+        if is_float16 and (held := [name for layer, name in layers.items() if not trial.fits_float16(layer)]):
             logger.info("These layers stay in float32, because they could overflow float16: {}", ", ".join(held))
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, kind in kinds.items():
             if examples := trial.inputs.get(source := sources[name]):
-                precision = Precision(self._quantization(name), lambda layer: is_float16 and trial.fits_float16(layer))
+                precision = Precision(self._is_int8(name), lambda layer: is_float16 and trial.fits_float16(layer))
                 own = as_arrays(kind.graph(source, precision, examples))
                 own |= {f"example {n}": example.numpy() for n, example in enumerate(examples)}
                 own["expected"] = kind.probe(source, examples).numpy()
@@ -98,17 +97,17 @@ class OpenVinoRunner(TorchRunner):
 
     @torch.no_grad()
     def _checked(self, name: str, kind: type[Part], arrays: Mapping[str, np.ndarray]) -> Part:
-        device, dtype, quantization = self.placement.device, self.placement.dtype, self._quantization(name)
+        device, dtype, is_int8 = self.placement.device, self.placement.dtype, self._is_int8(name)
         examples = [torch.tensor(array) for key, array in arrays.items() if key.startswith("example")]
         try:
-            part = kind(self.family.get_submodule(name), Network(arrays, device, int8_inputs=quantization == "int8"))
+            part = kind(self.family.get_submodule(name), Network(arrays, device))
             actual = kind.probe(part, examples)
         except RuntimeError as error:
             raise InvalidRequest(
                 f"OpenVINO cannot run {name} on {device}. Update its driver, or choose another device. {summary(error)}"
             ) from error
-        if fault := difference(torch.tensor(arrays["expected"]), actual, dtype if quantization == "exact" else "int8"):
-            fixes = ['quantization "exact"'] if quantization != "exact" else []
+        if fault := difference(torch.tensor(arrays["expected"]), actual, "int8" if is_int8 else dtype):
+            fixes = ['quantization "exact"'] if is_int8 else []
             fixes += ['dtype "float32" on a gpu or the cpu'] if dtype != "float32" else []
             raise InvalidRequest(
                 f"On OpenVINO's {device} in {dtype}, {name} differs from PyTorch: {fault}. The model would not speak "
@@ -116,9 +115,9 @@ class OpenVinoRunner(TorchRunner):
             )
         return part
 
-    def _quantization(self, name: str) -> str:
+    def _is_int8(self, name: str) -> bool:
         """A codec's weights are few, and its errors are heard."""
-        return self.placement.quantization if name.startswith("model.") else "exact"
+        return self.placement.quantization != "exact" and name.startswith("model.")
 
     @contextmanager
     def running(self, *, codec: bool = False) -> Iterator[None]:

@@ -49,11 +49,11 @@ def as_arrays(model: ov.Model) -> dict[str, np.ndarray]:
 class Network:
     """Calls take turns, as a voice may be prepared beside the engine's thread."""
 
-    def __init__(self, arrays: Mapping[str, np.ndarray], device: str, *, int8_inputs: bool = False) -> None:
+    def __init__(self, arrays: Mapping[str, np.ndarray], device: str) -> None:
         self._weights = arrays["bin"]  # the model only points to them
         self.model = core().read_model(arrays["xml"].tobytes(), ov.Tensor(self._weights, shared_memory=True))
         self.fixed_shapes = device.startswith(FIXED_SHAPES)
-        self._device, self._settings = device.upper(), _settings(device, int8_inputs)
+        self._device, self._settings = device.upper(), _settings(device)
         self._requests: dict[Any, ov.InferRequest] = {}
         self._turn = threading.Lock()
 
@@ -77,12 +77,11 @@ class Network:
             ]
 
 
-def _settings(device: str, int8_inputs: bool) -> dict[str, Any]:
+def _settings(device: str) -> dict[str, Any]:
     # With ACCURACY a device keeps the types in the graph, where it would turn all into float16 or bfloat16.
     settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY", "EXECUTION_MODE_HINT": "ACCURACY"}
     if device == "cpu":
         settings |= {"INFERENCE_NUM_THREADS": thread_count(), "ENABLE_CPU_PINNING": False}
-        settings["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 32 if int8_inputs else 0
     elif disk := configured_cache():
         settings["CACHE_DIR"] = str(disk.folder / "openvino")
     if device.startswith("npu"):

@@ -19,7 +19,9 @@ MASKED = -3e4  # added to a score; an NPU's float16 holds it
 FIXED_STEPS, FIXED_PAST = 32, 1024  # the sizes that fixed shapes start from, as each costs a whole compilation
 
 
-def _attention(x: Node, layer: Any, precision: Precision, context: Sequence[Node], past: Node) -> tuple[Node, Node]:
+def _attention(
+    x: Node, layer: Any, precision: Precision, context: Sequence[Node], past: Sequence[Node]
+) -> tuple[Node, Node]:
     """Gives its output, and its keys and values [rows, 2 x kv_heads, steps, head_dim]."""
     c, (cos, sin, mask) = layer.config, context
     heads = transpose(reshape(precision.linear(x, layer.qkv), 0, 0, sum(c.qkv_heads), c.head_dim), 0, 2, 1, 3)
@@ -30,7 +32,7 @@ def _attention(x: Node, layer: Any, precision: Precision, context: Sequence[Node
     swapped = ops.concat(split(qk, 3, [c.head_dim // 2] * 2)[::-1], 3)
     q, k = split(ops.add(ops.multiply(qk, cos), ops.multiply(swapped, sin)), 1, [c.heads, c.kv_heads])
 
-    past_keys, past_values = split(past, 1, [c.kv_heads] * 2)
+    past_keys, past_values = past
     # The heads that share keys become more queries, so no key is copied for each.
     grouped = reshape(q, 0, c.kv_heads, -1, c.head_dim)
     attended = ops.scaled_dot_product_attention(
@@ -51,17 +53,17 @@ class OpenVinoTransformer(Part):
         c = source.config
         x = inputs = parameter(-1, -1, c.width)
         context = parameter(-1, 1, -1, c.head_dim), parameter(-1, 1, -1, c.head_dim), parameter(-1, 1, -1, -1)
-        past, entries = parameter(c.layers, -1, 2 * c.kv_heads, -1, c.head_dim), []
-        for block, stored in zip(source.layers, split(past, 0, [1] * c.layers), strict=True):
+        past, entries = [parameter(-1, c.kv_heads, -1, c.head_dim) for _ in range(2 * c.layers)], []
+        for block, *stored in zip(source.layers, past[0::2], past[1::2], strict=True):
             normed = rms_norm(x, block.input_layernorm.weight, c.norm_eps)
-            attended, entry = _attention(normed, block.self_attn, precision, context, ops.squeeze(stored, 0))
+            attended, entry = _attention(normed, block.self_attn, precision, context, stored)
             x = ops.add(x, attended)
             normed = rms_norm(x, block.post_attention_layernorm.weight, c.norm_eps)
             gate, up = split(precision.linear(normed, block.mlp.gate_up), 2, [c.mlp_width] * 2)
             x = ops.add(x, precision.linear(ops.multiply(ops.swish(gate), up), block.mlp.down_proj))
             entries.append(entry)
         hidden = rms_norm(x, source.norm.weight, c.norm_eps) if c.final_norm else x
-        return ov.Model([hidden, ops.concat(entries, 1)], [inputs, *context, past])
+        return ov.Model([hidden, ops.concat(entries, 1)], [inputs, *context, *past])
 
     @staticmethod
     def probe(module: Any, examples: Sequence[Tensor]) -> Tensor:
@@ -93,8 +95,8 @@ class OpenVinoTransformer(Part):
         visible = (keys >= 0) & (age >= 0) & (age < (c.window or cache.capacity))
         mask = torch.where(visible, 0.0, MASKED).repeat(1, c.heads // c.kv_heads, 1)[:, None]
 
-        stored = torch.stack([cache.data[:, :, slot, :, :past] for slot in slots.tolist()], dim=1).flatten(2, 3)
-        hidden, entries = self.network(x, torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), mask, stored)
+        stored = torch.stack([cache.data[:, :, slot, :, :past] for slot in slots.tolist()], dim=2).flatten(0, 1)
+        hidden, entries = self.network(x, torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), mask, *stored)
         entries = entries.view(rows, c.layers, 2, c.kv_heads, -1, c.head_dim).movedim(4, 1)
         cache.data[:, :, slots[:, None], :, positions[:, :steps] % cache.capacity] = entries[:, :steps]
         return hidden[:, :steps]

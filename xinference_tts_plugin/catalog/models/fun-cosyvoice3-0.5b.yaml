@@ -27,3 +27,4 @@ languages: [zh, en, ja, ko, de, es, fr, it, ru]
 size: 4_439_000_000
 licence: Apache-2.0
 commercial: true
+flow_estimator: true

@@ -26,3 +26,4 @@ licence: Public domain (voices), GPL-3.0 (piper-tts)
 commercial: true
 quantizations: []
 requires: piper
+supports_backends: false

@@ -9,14 +9,16 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
+import shutil
 import weakref
 from collections.abc import AsyncIterator, Iterable, MutableMapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ...errors import ModelLost, SynthesisFailed
+from ...utils.extras import missing_extra
 from ...utils.heap import share_arenas
-from ...utils.wire import runs_on_our_engine
+from ...utils.wire import BACKEND_ENGINES, ENGINE
 from ..xinference.launch import check_family, complete_download, load_arguments, model_files
 from .messages import ModelDetails, ReplicaRequest, TextChunk
 
@@ -31,12 +33,20 @@ _EXIT_DELAY = 1.0  # seconds for the errors to reach their callers
 
 class SpeechModel:
     allow_batch = True  # without it Xinference lets in one caller at a time
-    match = is_model_family_supported = staticmethod(runs_on_our_engine)
+    engine = ENGINE
 
     @classmethod
-    def check_lib(cls) -> bool:
-        """The engine needs nothing beyond this package's own dependencies."""
-        return True
+    def match(cls, spec: Any) -> bool:
+        return (getattr(spec, "engine", None) or "").lower() == cls.engine
+
+    is_model_family_supported = match
+
+    @classmethod
+    def check_lib(cls) -> bool | tuple[bool, str]:
+        """Whether the engine can run here, or else why not."""
+        backend = BACKEND_ENGINES.get(cls.engine)
+        message = backend and missing_extra(f"The engine {cls.engine}", backend)
+        return (False, message) if message else True
 
     def __init__(self, model_uid: str, model_path: str, spec: Any, /, **options: Any) -> None:
         self.model_uid = model_uid
@@ -124,3 +134,15 @@ class SpeechModel:
             # Xinference replaces a process that has ended, but would send requests to this one for ever.
             asyncio.get_running_loop().call_later(_EXIT_DELAY, os._exit, 1)
             raise
+
+
+class OpenVinoModel(SpeechModel):
+    engine = f"{ENGINE}-openvino"
+
+
+class TensorRtModel(SpeechModel):
+    engine = f"{ENGINE}-tensorrt"
+
+    @classmethod
+    def check_lib(cls) -> bool | tuple[bool, str]:
+        return super().check_lib() if shutil.which("nvidia-smi") else (False, "TensorRT needs an NVIDIA GPU.")

@@ -7,7 +7,7 @@ from typing import Any
 from ... import catalog
 from ...catalog.hubs import cached, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
-from ...utils.wire import GGUF_QUANTIZATIONS, QUANTIZATIONS
+from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS
 from . import internals
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
@@ -35,6 +35,9 @@ def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         if type(value) not in _TYPES[_OPTIONS[name]]:
             raise InvalidRequest(f"The launch option {spelling!r} must be {_OPTIONS[name]}, not {value!r}.")
         arguments[name] = value
+    backend = BACKEND_ENGINES.get(engine := (getattr(spec, "engine", None) or "").lower())
+    if backend and arguments.setdefault("backend", backend) != backend:
+        raise InvalidRequest(f"The engine {engine} has its own backend. Leave that option out, or use {ENGINE}.")
     return arguments
 
 

@@ -1,11 +1,12 @@
 """Enters the catalog in Xinference's tables of audio models."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, ClassVar
 
 from ... import catalog
 from ...utils.wire import ENGINE, GGUF_QUANTIZATIONS, runs_on_our_engine
-from ..replica.adapter import SpeechModel
+from ..replica.adapter import OpenVinoModel, SpeechModel, TensorRtModel
 from . import internals
 from .launch import UNSET, adjust_spec, link_from_hub_cache
 
@@ -56,7 +57,7 @@ def attach(audio: Any) -> None:
 def register() -> None:
     """Add our engine after the built-in ones, which therefore stay the default. Safe to repeat."""
     registry = internals.RegistryManager.get_registry("audio")
-    internals.SUPPORTED_ENGINES[ENGINE] = [SpeechModel]
+    internals.SUPPORTED_ENGINES.update({kind.engine: [kind] for kind in (SpeechModel, OpenVinoModel, TensorRtModel)})
     for name, entry in catalog.entries().items():
         if registry.find_model(name):  # the user's own model had this name first
             continue
@@ -66,7 +67,8 @@ def register() -> None:
         ours = [internals.AudioModelFamilyV2(**fields) for fields in _specs(entry, shared=bool(built_in))]
         internals.BUILTIN_AUDIO_MODELS[name] = built_in + ours
         internals.AUDIO_MODEL_DESCRIPTIONS.setdefault(name, [ours[0].to_version_info()])
-        internals.generate_engine_config_by_model_name(ours[0])
+        for spec in ours:
+            internals.generate_engine_config_by_model_name(spec)
         if name not in registry.builtin_models:
             registry.builtin_models.append(name)
     for fine_tune in filter(runs_on_our_engine, registry.get_custom_models()):
@@ -74,10 +76,12 @@ def register() -> None:
 
 
 def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
-    """One spec per hub and quantization, since Xinference chooses both by choosing a spec."""
+    """One spec per engine, hub and quantization, since Xinference chooses each by choosing a spec."""
     terms = entry.licence if entry.commercial else f"{entry.licence}, non-commercial use only"
     abilities = sorted({_ABILITIES[ability] for ability in entry.abilities if ability in _ABILITIES})
-    for download in _downloads(entry, shared):
+    for (engine, lacking), download in product(_engines(entry), _downloads(entry, shared)):
+        if download["quantization"] in lacking:
+            continue
         yield download | {
             "version": 2,
             "model_name": entry.name,
@@ -86,8 +90,17 @@ def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
             "model_ability": ["text2audio", *abilities],
             "model_lang": ["auto", *entry.languages],
             "multilingual": len(entry.languages) > 1,
-            "engine": ENGINE,
+            "engine": engine,
         }
+
+
+def _engines(entry: catalog.Entry) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Those that can run the model, each with the quantizations that it lacks."""
+    yield ENGINE, ()
+    if entry.supports_backends:
+        yield OpenVinoModel.engine, ("int4",)
+    if entry.flow_estimator:
+        yield TensorRtModel.engine, ("int8", "int4")
 
 
 def _downloads(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
