@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
+from tests.tiny import SPEAKERS
 from xinference_tts_plugin import CheckpointError, InvalidRequest, catalog
+from xinference_tts_plugin.modeling.estimator import FlowEstimator
 
 MODEL = catalog.find("Qwen3-TTS-12Hz-0.6B-Base")
 
@@ -50,3 +52,10 @@ def test_a_missing_extra_is_named(monkeypatch):
 )
 def test_a_folder_takes_the_preferred_name_only_within_its_family(checkpoint, kind, name):
     assert catalog.recognise(checkpoint(kind), preferred=MODEL.name).name == name
+
+
+@pytest.mark.parametrize("kind", SPEAKERS)
+def test_an_entry_says_which_backends_its_family_can_take(checkpoint, kind):
+    entry, (_, family) = catalog.recognise(checkpoint(kind)), catalog.open_family(checkpoint(kind))
+    assert entry.supports_backends == family.supports_backends
+    assert entry.flow_estimator == any(isinstance(layer, FlowEstimator) for layer in family.modules())

@@ -20,18 +20,23 @@ def generate(tab, seconds):
     return reply.value.request.post_data_json
 
 
-def test_the_launch_form_starts_a_model_that_takes_an_instruction(tab, server, checkpoint, tmp_path):
+def launch(tab, server, engine, quantization, model_path, screenshot):
     tab.goto(f"{server.endpoint}/launch-model/audio")
     tab.get_by_placeholder("Search for model name").fill(DESIGNER)
-    tab.get_by_role("button", name=DESIGNER).get_by_role("button", name="Launch", exact=True).click()
+    with tab.expect_response(f"**/v1/engines/audio/{DESIGNER}*"):
+        tab.get_by_role("button", name=DESIGNER).get_by_role("button", name="Launch", exact=True).click()
     form = tab.get_by_role("dialog")
-    form.get_by_text("tts-plugin", exact=True).wait_for()
-    form.get_by_text("none", exact=True).click()
-    tab.get_by_text("exact", exact=True).click()
-    form.get_by_placeholder("provide the model directory").fill(str(checkpoint("qwen3-voicedesign")))
-    tab.screenshot(path=tmp_path / "launch.png")
+    for shown, choice in (r"Model Engine|tts-plugin.*", engine), (r"Quantization|none|exact|Q8_0", quantization):
+        form.get_by_text(re.compile(f"^({shown})$")).last.click()
+        tab.get_by_text(choice, exact=True).last.click()
+    form.get_by_placeholder("provide the model directory").fill(str(model_path))
+    tab.screenshot(path=screenshot)
     form.get_by_role("button", name="Deploy").click()
     tab.wait_for_url("**/running-model", timeout=300_000)
+
+
+def test_the_launch_form_starts_a_model_that_takes_an_instruction(tab, server, checkpoint, tmp_path):
+    launch(tab, server, "tts-plugin", "exact", checkpoint("qwen3-voicedesign"), tmp_path / "launch.png")
     described = server.client.describe_model(DESIGNER)
     assert (described["model_engine"], described["quantization"]) == ("tts-plugin", "exact")
 
@@ -43,19 +48,8 @@ def test_the_launch_form_starts_a_model_that_takes_an_instruction(tab, server, c
 
 
 def test_the_launch_form_offers_openvino_and_gguf(tab, server, checkpoint, tmp_path):
-    tab.goto(f"{server.endpoint}/launch-model/audio")
-    tab.get_by_placeholder("Search for model name").fill(DESIGNER)
-    tab.get_by_role("button", name=DESIGNER).get_by_role("button", name="Launch", exact=True).click()
-    form = tab.get_by_role("dialog")
-    form.get_by_text("tts-plugin", exact=True).click()
-    tab.get_by_text("tts-plugin-openvino", exact=True).click()
-    form.get_by_text(re.compile("^(none|exact)$")).click()
-    tab.get_by_text("Q8_0", exact=True).click()
     talker = write_qwen3(checkpoint("qwen3-voicedesign"), tmp_path, "Q8_0")
-    form.get_by_placeholder("provide the model directory").fill(str(talker))
-    tab.screenshot(path=tmp_path / "launch.png")
-    form.get_by_role("button", name="Deploy").click()
-    tab.wait_for_url("**/running-model", timeout=300_000)
+    launch(tab, server, "tts-plugin-openvino", "Q8_0", talker, tmp_path / "launch.png")
     with Server(server.endpoint) as remote:
         info = remote.abilities(DESIGNER)
         assert (info["backend"].partition("-")[0], info["quantization"]) == ("openvino", "Q8_0")

@@ -1,5 +1,6 @@
 """From a GGUF quantisation, file or folder to the model's files."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def gguf_quantization(quantization: str) -> str | None:
 
 
 def is_gguf(path: Path) -> bool:
-    return path.suffix.lower() == ".gguf" and not path.is_dir()
+    return path.suffix.lower() == ".gguf" and not os.path.isdir(path)  # noqa: PTH112 (never raises)
 
 
 def check_installed() -> None:

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+import sys
 from types import SimpleNamespace
 
 import httpx
@@ -12,7 +13,7 @@ from tests.tiny.gguf_files import write_qwen3
 from xinference_tts_plugin import InvalidRequest, catalog
 from xinference_tts_plugin.client import DownloadFailed, LaunchFailed, Server, ServerError
 from xinference_tts_plugin.serving.launcher import LocalServer
-from xinference_tts_plugin.serving.xinference.launch import load_arguments
+from xinference_tts_plugin.serving.xinference.launch import before_download, load_arguments
 
 QWEN = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 SHORT = {"response_format": "pcm", "max_new_tokens": 4, "seed": 1}
@@ -114,6 +115,15 @@ def test_a_backend_goes_to_load_only_if_it_is_given():
     assert load_arguments(spec, {}) == {"quantization": "auto", "backend": "openvino"}
     with pytest.raises(InvalidRequest, match="has its own backend"):
         load_arguments(spec, {"backend": "torch"})
+
+
+@pytest.mark.parametrize(
+    ("engine", "quantization", "extra"), [("tts-plugin", "Q8_0", "gguf"), ("tts-plugin-openvino", "none", "openvino")]
+)
+def test_a_missing_extra_is_named_before_the_download(monkeypatch, engine, quantization, extra):
+    monkeypatch.setitem(sys.modules, extra, None)
+    with pytest.raises(InvalidRequest, match=f"needs the optional '{extra}' extra"):
+        before_download(SimpleNamespace(engine=engine, quantization=quantization), manager=None)
 
 
 def test_a_damaged_checkpoint_fails_the_launch_with_the_file_s_name(server, checkpoint, tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 from ... import catalog
 from ...catalog.hubs import cached, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
+from ...utils.extras import missing_extra
 from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS
 from . import internals
 
@@ -35,9 +36,8 @@ def load_arguments(spec: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         if type(value) not in _TYPES[_OPTIONS[name]]:
             raise InvalidRequest(f"The launch option {spelling!r} must be {_OPTIONS[name]}, not {value!r}.")
         arguments[name] = value
-    backend = BACKEND_ENGINES.get(engine := (getattr(spec, "engine", None) or "").lower())
-    if backend and arguments.setdefault("backend", backend) != backend:
-        raise InvalidRequest(f"The engine {engine} has its own backend. Leave that option out, or use {ENGINE}.")
+    if (backend := _backend(spec)) and arguments.setdefault("backend", backend) != backend:
+        raise InvalidRequest(f"The engine {spec.engine} has its own backend. Leave that option out, or use {ENGINE}.")
     return arguments
 
 
@@ -49,7 +49,15 @@ def adjust_spec(spec: Any, quantization: str | None) -> Any:
     return spec if asked in (UNSET, (spec.quantization or UNSET).lower()) else spec.copy(update={"quantization": asked})
 
 
-def link_from_hub_cache(spec: Any, manager: Any) -> None:
+def before_download(spec: Any, manager: Any) -> None:
+    """A missing extra is reported now, and not after gigabytes have arrived."""
+    for extra in filter(None, ["gguf" if _gguf(spec) else None, _backend(spec)]):
+        if message := missing_extra("This launch", extra):
+            raise InvalidRequest(message)
+    _link_from_hub_cache(spec, manager)
+
+
+def _link_from_hub_cache(spec: Any, manager: Any) -> None:
     """Xinference would ask the hub even for a model that is complete in that hub's own cache."""
     entry = _catalog_entry(spec)
     # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
@@ -96,3 +104,7 @@ def _catalog_entry(spec: Any) -> catalog.Entry | None:
 
 def _gguf(spec: Any) -> str | None:
     return catalog.gguf_quantization(spec.quantization)
+
+
+def _backend(spec: Any) -> str | None:
+    return BACKEND_ENGINES.get((getattr(spec, "engine", None) or "").lower())

@@ -8,7 +8,7 @@ from ... import catalog
 from ...utils.wire import ENGINE, GGUF_QUANTIZATIONS, runs_on_our_engine
 from ..replica.adapter import OpenVinoModel, SpeechModel, TensorRtModel
 from . import internals
-from .launch import UNSET, adjust_spec, link_from_hub_cache
+from .launch import UNSET, adjust_spec, before_download
 
 # Xinference's abilities decide which fields its speech page shows. "Voice design" is its instruction box.
 _ABILITIES = {
@@ -51,7 +51,7 @@ class BuiltIn:
 
 
 def attach(audio: Any) -> None:
-    internals.patch_audio(audio, register, adjust_spec, link_from_hub_cache, BuiltIn)
+    internals.patch_audio(audio, register, adjust_spec, before_download, BuiltIn)
 
 
 def register() -> None:
