@@ -18,6 +18,7 @@ from xinference_tts_plugin import CheckpointError, InvalidRequest, catalog, fine
 from xinference_tts_plugin.checkpoints import lazy_weights
 from xinference_tts_plugin.checkpoints.export import ExportedTensor
 from xinference_tts_plugin.checkpoints.gguf.language_model import restored_merges
+from xinference_tts_plugin.cli.arguments import open_synthesizer
 from xinference_tts_plugin.diagnostics.comparing import compare
 from xinference_tts_plugin.diagnostics.findings import Reading
 
@@ -131,6 +132,16 @@ def test_a_name_with_a_quantization_downloads_only_its_files(hub, talker, files)
         InvalidRequest, match=r"FishSpeech-1.5 has no download in GGUF's Q8_0. Choose from: auto, exact"
     ):
         load("FishSpeech-1.5", quantization="Q8_0")
+
+
+def test_a_book_takes_another_quantization_for_another_model(hub, talker, tmp_path_factory):
+    hub.repositories["Serveurperso/Qwen3-TTS-GGUF"] = folder = tmp_path_factory.mktemp("repository")
+    identities = set()
+    for quantization in ("F32", "BF16"):  # both run as int8
+        shutil.copytree(talker(quantization).parent, folder, dirs_exist_ok=True)
+        with open_synthesizer(NAME, None, None, device="cpu", quantization=quantization) as synthesizer:
+            identities.add(synthesizer.identity)
+    assert len(identities) == 2
 
 
 def test_a_folder_stands_for_its_one_model(checkpoint, talker, files):

@@ -46,8 +46,8 @@ class Entry:
     files: tuple[str, ...] | None = None  # patterns that narrow the download; None takes the whole repository
     on_demand: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # parts fetched on first use, by name
     quantizations: tuple[str, ...] = QUANTIZATIONS
-    requires: str | None = None  # an extra
-    gguf: GgufSource | None = None
+    requires: str | None = None  # an extra, and the module that it installs
+    gguf: GgufSource | None = None  # where its GGUF files are
     supports_backends: bool = True  # as its family says
     flow_estimator: bool = False  # its codec has one
 

@@ -78,4 +78,5 @@ def open_synthesizer(model: str, endpoint: str | None, api_key: str | None, **se
         in_catalog = model.lower() in map(str.lower, catalog.entries())
         with load(model, **settings) as loaded:
             folder = None if in_catalog else Path(model).expanduser()
-            yield LocalSynthesizer(loaded, folder, settings.get("adapter"), settings.get("adapter_scale"))
+            gguf = catalog.gguf_quantization(settings.get("quantization", "auto"))
+            yield LocalSynthesizer(loaded, folder, settings.get("adapter"), settings.get("adapter_scale"), gguf)

@@ -19,14 +19,21 @@ if TYPE_CHECKING:
 
 
 class LocalSynthesizer:
-    """Give the `folder` and `adapter` that a model came from, so that other weights count as another model."""
+    """Give the `folder`, `adapter` and `gguf` quantisation of a model, so that other weights count as another."""
 
     def __init__(
-        self, model: Model, folder: Path | None = None, adapter: Path | None = None, scale: float | None = None
+        self,
+        model: Model,
+        folder: Path | None = None,
+        adapter: Path | None = None,
+        scale: float | None = None,
+        gguf: str | None = None,
     ) -> None:
         self._model = model
         self.info: Mapping[str, Any] = asdict(model.info)
         name = fingerprint(folder) if folder else model.info.name
+        if gguf is not None:
+            name += f" as {gguf}"
         if adapter is not None:
             name += f" + {fingerprint(adapter.expanduser())}"
         if scale not in (None, 1):
