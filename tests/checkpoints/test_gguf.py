@@ -13,7 +13,9 @@ from torch import nn
 
 from tests.support.hub import Hub
 from tests.support.signals import snr_db
+from tests.support.stacks import noise
 from tests.tiny.gguf_files import Type, write, write_qwen3, write_spark
+from tests.tiny.seeded import save_tensors, write_json
 from xinference_tts_plugin import CheckpointError, InvalidRequest, catalog, finetune, load, merge
 from xinference_tts_plugin.checkpoints import lazy_weights
 from xinference_tts_plugin.checkpoints.export import ExportedTensor
@@ -155,6 +157,19 @@ def test_a_folder_stands_for_its_one_model(checkpoint, talker, files):
         with pytest.raises(CheckpointError, match="holds no model in GGUF's Q4_K_M"):
             load(other, quantization="Q4_K_M")
     assert catalog.recognise(talker("F32", "base"), preferred=NAME).name == "Qwen3-TTS-12Hz-0.6B-Base"
+
+
+@pytest.mark.parametrize("backend", ["torch", "openvino"])
+def test_an_adapter_changes_a_file_as_it_changes_the_folder(checkpoint, tiny, talker, tmp_path, backend):
+    layer = "base_model.model.talker.model.layers.0.self_attn.q_proj"
+    update = {f"{layer}.lora_A.weight": noise(2, 64), f"{layer}.lora_B.weight": noise(96, 2)}
+    save_tensors(tmp_path / "adapter_model.safetensors", update)
+    write_json(tmp_path / "adapter_config.json", {"peft_type": "LORA", "r": 2, "lora_alpha": 2})
+    tuned = partial(load, device="cpu", quantization="exact", adapter=tmp_path)
+    with tuned(checkpoint("qwen3-customvoice")) as folder, tuned(talker("BF16"), backend=backend) as file:
+        models = tiny("qwen3-customvoice"), folder, file
+        base, expected, actual = (model.synthesize(TEXT, **SHORT).codes for model in models)
+    assert np.array_equal(expected, actual) and not np.array_equal(base, actual)
 
 
 def test_renamed_files_find_each_other(files):
