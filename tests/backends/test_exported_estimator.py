@@ -10,7 +10,6 @@ from torch import nn
 from tests.support.signals import snr_db, voiced
 from tests.support.stacks import noise
 from xinference_tts_plugin import catalog
-from xinference_tts_plugin.backends import Placement
 from xinference_tts_plugin.backends.exported_estimator import (
     OUTPUTS,
     ExportedEstimator,
@@ -19,6 +18,7 @@ from xinference_tts_plugin.backends.exported_estimator import (
     in_two_chunks,
     input_shapes,
 )
+from xinference_tts_plugin.backends.pytorch import REFERENCE
 from xinference_tts_plugin.backends.runner import bucket
 from xinference_tts_plugin.backends.trial import difference, run_trial
 from xinference_tts_plugin.checkpoints.onnx_sessions import cpu_session
@@ -125,7 +125,7 @@ def test_a_layer_that_would_overflow_float16_stays_float32(checkpoint, runner_of
     eager = family.codec.flow.estimator
     up, _, down = eager.blocks[0].mlp
     up.weight, down.weight = nn.Parameter(1e5 * up.weight), nn.Parameter(1e-3 * down.weight)
-    trial = run_trial(family, Placement("cpu", "float32", "exact", "torch"), [eager])
+    trial = run_trial(family, REFERENCE, [eager])
     layers = [layer for layer in eager.modules() if isinstance(layer, nn.Linear)]
     assert [layer for layer in layers if not trial.fits_float16(layer)] == [up, down]
 

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from tests.support.signals import snr_db, voiced
 from tests.tiny import SPEAKERS, family_of
 from xinference_tts_plugin import catalog, load
-from xinference_tts_plugin.diagnostics.comparing import REFERENCE
+from xinference_tts_plugin.backends.pytorch import REFERENCE
 from xinference_tts_plugin.diagnostics.tracing import Recorder
 from xinference_tts_plugin.modeling import passes
 from xinference_tts_plugin.modeling.family import Clip, SegmentInput

@@ -12,7 +12,7 @@ from tests.support.recordings import TEXTS, TUNABLE, codes_of, contents, greedy,
 from tests.support.signals import snr_db
 from xinference_tts_plugin import InvalidRequest, catalog, finetune, load, merge
 from xinference_tts_plugin.audio import decode_clip
-from xinference_tts_plugin.diagnostics.comparing import REFERENCE
+from xinference_tts_plugin.backends.pytorch import REFERENCE
 from xinference_tts_plugin.diagnostics.tracing import Recorder
 from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 from xinference_tts_plugin.modeling.tunable import TrainedSpeaker

@@ -21,7 +21,7 @@ from tests.support.timing import until
 from xinference_tts_plugin import CheckpointError, InvalidRequest, TrainingFailed, finetune, load
 from xinference_tts_plugin.serving.launcher import claimable_port
 from xinference_tts_plugin.thirdparty.qwen3_tts import Qwen3TTS
-from xinference_tts_plugin.training import finetuning, memory, run, trainer
+from xinference_tts_plugin.training import memory, run, trainer
 from xinference_tts_plugin.training.examples import batch_indices
 from xinference_tts_plugin.training.run_folder import RunFolder
 
@@ -243,7 +243,7 @@ def test_a_mistake_is_refused_before_a_download(data, tmp_path, monkeypatch, opt
 
 
 def test_a_missing_extra_is_named(train, monkeypatch):
-    monkeypatch.setattr(finetuning, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "peft", None)
     with pytest.raises(InvalidRequest, match=r"'train' extra.*pip install"):
         train()
 

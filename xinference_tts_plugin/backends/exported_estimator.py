@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..modeling.estimator import EstimatorCache, EstimatorShape, FlowEstimator
+from ..modeling.estimator import EstimatorCache, EstimatorShape, FlowEstimator, cached_frames, chunk_mask
 
 OPSET = 18
 OUTPUTS = ("velocity", "keys", "values", "convolved")
@@ -39,7 +39,7 @@ def graph_inputs(
     padded: Callable[[int], int] = int,
 ) -> Inputs:
     """`padded` gives the size that the graph gets for a number of frames. The past is never empty."""
-    start, (batch, frames, _) = sum(earlier.keys.shape[2] for earlier in past), x.shape
+    start, (batch, frames, _) = cached_frames(past), x.shape
     new, old = padded(frames), padded(max(start, 1))
     positions = torch.arange(start, start + new, device=x.device)
     keys = torch.cat([torch.arange(old, device=x.device), positions])
@@ -48,7 +48,7 @@ def graph_inputs(
     filler = x.new_zeros(shape.blocks, batch, old - start, shape.heads, shape.head_dim)
     past_keys = torch.cat([*(earlier.keys for earlier in past), filler], dim=2)
     past_values = torch.cat([*(earlier.values for earlier in past), filler], dim=2)
-    tails = past[-1].tails if past else shape.first_tails(x)
+    tails = shape.tails_before(x, past)
     return Inputs(F.pad(x, (0, 0, 0, new - frames)), time.view(1), positions, mask, past_keys, past_values, tails)
 
 
@@ -91,7 +91,7 @@ def in_two_chunks(estimator: nn.Module, x: Tensor, time: Tensor, *_: Tensor) -> 
     """The velocity as a stream gets it, by way of both the chunk mask and the cache."""
     batch, frames, _features = x.shape
     chunk = max(frames // 3, 1)
-    visible = ((torch.arange(frames, device=x.device) // chunk + 1) * chunk).clamp(max=frames).repeat(batch, 1)
+    visible = chunk_mask(0, frames, chunk, x.device).repeat(batch, 1)
     first, cache = estimator(x[:, :chunk], time, visible[:, :chunk], [])
     return torch.cat([first, estimator(x[:, chunk:], time, visible[:, chunk:], [cache])[0]], dim=1)
 

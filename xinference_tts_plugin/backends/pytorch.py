@@ -13,6 +13,7 @@ from ..modeling.streaming import StreamState
 from . import memory
 from .runner import Batch, Placement, Runner, StepOutput, bucket, slots_for
 
+REFERENCE = Placement("cpu", "float32", "exact", "torch")
 CPU_ROWS = 8
 GPU_CODEC_BATCH = 64  # frames; a first audio may have to wait for a whole batch
 FIRST_CAPACITY = 1024  # positions per slot; it doubles when a segment needs more

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..backends import Placement, Runner, place
-from ..backends.pytorch import TorchRunner
+from ..backends.pytorch import REFERENCE, TorchRunner
 from ..errors import SynthesisFailed
 from ..modeling.family import Family, SegmentInput
 from ..pipeline.opening import open_placed
@@ -21,7 +21,6 @@ from ..voices import Library
 from .findings import Finding, Reading
 from .tracing import Recorder, Trace, replay
 
-REFERENCE = Placement("cpu", "float32", "exact", "torch")
 # The minimum mean cosine and agreement of codes, by the narrowest type in use. docs/cli.md states them too.
 LIMITS = dict.fromkeys(("bfloat16", "float16", "int8", "Q8_0"), (0.99, 0.8))
 LIMITS |= {"float32": (0.9999, 0.95), "int4": (0.9, 0.6)}

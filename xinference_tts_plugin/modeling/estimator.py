@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from .attention import PrefixAttention
 
-Attend = Callable[
-    [int, Tensor, Tensor, Tensor], Tensor
-]  # a block's number, then q, k and v [batch, frames, heads, size]
+# From a block's number, and its q, k and v [batch, frames, heads, size].
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
 
 class EstimatorCache(NamedTuple):
@@ -24,6 +23,15 @@ class EstimatorCache(NamedTuple):
     tails: Tensor  # [convolutions, batch, channels, reach]: the last inputs of each causal convolution
 
 
+def cached_frames(past: Sequence[EstimatorCache]) -> int:
+    return sum(earlier.keys.shape[2] for earlier in past)
+
+
+def chunk_mask(start: int, end: int, chunk: int, device: torch.device) -> Tensor:
+    """How many frames each of those from `start` to `end` sees: all up to the end of its own chunk."""
+    return ((torch.arange(start, end, device=device) // chunk + 1) * chunk).clamp(max=end)
+
+
 class EstimatorShape(NamedTuple):
     blocks: int
     heads: int
@@ -32,8 +40,8 @@ class EstimatorShape(NamedTuple):
     channels: int
     reach: int
 
-    def first_tails(self, x: Tensor) -> Tensor:
-        return x.new_zeros(self.convolutions, len(x), self.channels, self.reach)
+    def tails_before(self, x: Tensor, past: Sequence[EstimatorCache]) -> Tensor:
+        return past[-1].tails if past else x.new_zeros(self.convolutions, len(x), self.channels, self.reach)
 
 
 class FlowEstimator(nn.Module, ABC):
@@ -73,7 +81,7 @@ class FlowEstimator(nn.Module, ABC):
             all_values = [*(earlier.values[block] for earlier in past), values[block]]
             return self.attention(q, all_keys, all_values, visible)
 
-        start = sum(earlier.keys.shape[2] for earlier in past)
+        start = cached_frames(past)
         positions = torch.arange(start, start + frames, device=x.device)
-        velocity, inputs = self.velocity(x, time, positions, past[-1].tails if past else s.first_tails(x), attend)
+        velocity, inputs = self.velocity(x, time, positions, s.tails_before(x, past), attend)
         return velocity, EstimatorCache(keys, values, torch.stack([part[..., frames:] for part in inputs]))

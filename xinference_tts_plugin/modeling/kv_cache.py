@@ -79,7 +79,10 @@ class KVCache:
 
     def visible(self, positions: Tensor, window: int | None) -> Tensor:
         """Which entries [rows, steps, span] each of `positions` [rows, steps] attends to."""
-        stored = self.positions(positions[:, -1:], self.span)
+        return self.attends(positions, self.positions(positions[:, -1:], self.span), window)
+
+    def attends(self, positions: Tensor, stored: Tensor, window: int | None) -> Tensor:
+        """Whether each of `positions` [rows, steps] attends to each of the `stored` ones [rows, keys]."""
         age = positions[:, :, None] - stored[:, None]
         return (stored[:, None] >= 0) & (age >= 0) & (age < (window or self.capacity))
 

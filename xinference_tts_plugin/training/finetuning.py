@@ -1,13 +1,13 @@
 """`finetune`: checks all that can be known early, prepares the data, and runs the loop."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from .. import catalog
 from ..errors import InvalidRequest
+from ..utils.extras import missing_extra
 from ..utils.progress import ProgressTracker, progress_bars, say
 from .cache import RecordingCache
 from .dataset import Dataset, inspect, prepare_texts
@@ -15,8 +15,6 @@ from .layouts import read_lines
 from .merging import check_apart
 from .run_folder import RunFolder
 from .settings import Settings
-
-EXTRA = ("peft", "accelerate")
 
 
 def finetune(
@@ -30,11 +28,8 @@ def finetune(
     folder = RunFolder(Path(output).expanduser().resolve())
     if settings.rank is not None and settings.method != "lora":
         raise InvalidRequest("--rank is a setting of LoRA. Leave it out, or use --method lora.")
-    if absent := [name for name in EXTRA if find_spec(name) is None]:
-        raise InvalidRequest(
-            f"Training needs the optional 'train' extra, as {absent[0]} is missing. "
-            'Run pip install ".[train]" in a clone of xinference-tts-plugin.'
-        )
+    if message := missing_extra("Training", "train"):
+        raise InvalidRequest(message)
     lines = read_lines(Path(data).expanduser(), settings.encoding)
     base = _tunable(model)
     check_apart(folder.path, base.folder)

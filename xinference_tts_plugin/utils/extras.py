@@ -2,8 +2,9 @@
 
 from importlib.util import find_spec
 
-# The modules of an extra, where they are more than the one of its name.
+# The modules of an extra, unless it has only the one of its own name.
 EXTRAS = {
+    "train": ("peft", "accelerate"),
     "openvino": ("openvino", "onnx", "onnxscript"),
     "tensorrt": ("tensorrt", "onnx", "onnxscript"),
 }
@@ -11,7 +12,8 @@ EXTRAS = {
 
 def missing_extra(user: str, extra: str) -> str | None:
     """The message that `user` needs this extra, unless it is installed."""
-    if all(map(find_spec, EXTRAS.get(extra, (extra,)))):
+    absent = [module for module in EXTRAS.get(extra, (extra,)) if find_spec(module) is None]
+    if not absent:
         return None
     advice = f'Run pip install ".[{extra}]" in a clone of xinference-tts-plugin.'
-    return f"{user} needs the optional '{extra}' extra. {advice}"
+    return f"{user} needs the optional '{extra}' extra, as {absent[0]} is missing. {advice}"

@@ -28,8 +28,12 @@ def names_our_engine(engine: str | None) -> bool:
     return (engine or "").lower() in (ENGINE, *BACKEND_ENGINES)
 
 
+def engine_of(spec: object) -> str:
+    return (getattr(spec, "engine", None) or "").lower()
+
+
 def runs_on_our_engine(spec: object) -> bool:
-    return names_our_engine(getattr(spec, "engine", None))
+    return names_our_engine(engine_of(spec))
 
 
 def absent(value: object) -> bool:

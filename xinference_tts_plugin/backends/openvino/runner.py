@@ -18,7 +18,7 @@ from ...modeling.streaming import Chain, Mean
 from ...modeling.transformer import Transformer
 from ...utils.heap import return_freed_memory
 from ..conversion_cache import ConversionCache
-from ..pytorch import TorchRunner
+from ..pytorch import REFERENCE, TorchRunner
 from ..runner import Placement
 from ..threads import keep_pytorch_on_this_thread
 from ..trial import difference, run_trial
@@ -27,8 +27,6 @@ from .graph import Precision
 from .part import OpenVinoEstimator, OpenVinoLinear, Part
 from .runtime import Network, as_arrays
 from .transformer import OpenVinoTransformer
-
-ON_HOST = Placement("cpu", "float32", "exact", "torch")
 
 
 def _kind_of(layer: nn.Module) -> type[Part] | None:
@@ -80,7 +78,7 @@ class OpenVinoRunner(TorchRunner):
         logger.info("Converting the model for OpenVINO. Later loads take the result from the cache.")
         passes.compute_weights(self.family)
         sources = {name: self.family.get_submodule(name) for name in kinds}
-        trial = run_trial(self.family, ON_HOST, sources.values())
+        trial = run_trial(self.family, REFERENCE, sources.values())
         is_float16 = self.placement.dtype == "float16"
         layers = {layer: name for name, layer in self.family.named_modules() if layer in trial.peaks}
         if is_float16 and (held := [name for layer, name in layers.items() if not trial.fits_float16(layer)]):

@@ -90,9 +90,8 @@ class OpenVinoTransformer(Part):
         angles = positions[:, None, :, None] * self._frequencies
         cos, sin = (part.bfloat16().float() if c.rope_bfloat16 else part for part in (angles.cos(), angles.sin()))
 
-        keys = torch.cat([cache.positions(starts[:, None] - 1, past), positions], dim=1)[:, None]
-        age = positions[:, :, None] - keys
-        visible = (keys >= 0) & (age >= 0) & (age < (c.window or cache.capacity))
+        keys = torch.cat([cache.positions(starts[:, None] - 1, past), positions], dim=1)
+        visible = cache.attends(positions, keys, c.window)
         mask = torch.where(visible, 0.0, MASKED).repeat(1, c.heads // c.kv_heads, 1)[:, None]
 
         stored = torch.stack([cache.data[:, :, slot, :, :past] for slot in slots.tolist()], dim=2).flatten(0, 1)

@@ -7,7 +7,7 @@ from loguru import logger
 from torch import Tensor
 
 from ...errors import InvalidRequest
-from ...modeling.estimator import EstimatorCache, FlowEstimator
+from ...modeling.estimator import EstimatorCache, FlowEstimator, cached_frames
 from ..conversion_cache import ConversionCache
 from ..cuda import CudaRunner
 from ..exported_estimator import ExportedEstimator, export_onnx, in_two_chunks, input_shapes
@@ -27,7 +27,7 @@ class EngineEstimator(ExportedEstimator):
     def forward(
         self, x: Tensor, time: Tensor, visible: Tensor, past: Sequence[EstimatorCache]
     ) -> tuple[Tensor, EstimatorCache]:
-        if x.shape[1] <= LARGEST[0] and sum(earlier.keys.shape[2] for earlier in past) <= LARGEST[1]:
+        if x.shape[1] <= LARGEST[0] and cached_frames(past) <= LARGEST[1]:
             return super().forward(x, time, visible, past)
         if not self._warned:
             self._warned = True

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from ...errors import ModelLost, SynthesisFailed
 from ...utils.extras import missing_extra
 from ...utils.heap import share_arenas
-from ...utils.wire import BACKEND_ENGINES, ENGINE
+from ...utils.wire import BACKEND_ENGINES, ENGINE, engine_of
 from ..xinference.launch import check_family, complete_download, load_arguments, model_files
 from .messages import ModelDetails, ReplicaRequest, TextChunk
 
@@ -37,7 +37,7 @@ class SpeechModel:
 
     @classmethod
     def match(cls, spec: Any) -> bool:
-        return (getattr(spec, "engine", None) or "").lower() == cls.engine
+        return engine_of(spec) == cls.engine
 
     is_model_family_supported = match
 

@@ -8,7 +8,7 @@ from ... import catalog
 from ...catalog.hubs import cached, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
 from ...utils.extras import missing_extra
-from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS
+from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS, engine_of
 from . import internals
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
@@ -107,4 +107,4 @@ def _gguf(spec: Any) -> str | None:
 
 
 def _backend(spec: Any) -> str | None:
-    return BACKEND_ENGINES.get((getattr(spec, "engine", None) or "").lower())
+    return BACKEND_ENGINES.get(engine_of(spec))
