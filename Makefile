@@ -63,7 +63,7 @@ $(RUNNABLE): $(SETUP)
 	touch $@
 
 $(INSTALLED): $(SETUP)
-	$(INSTALL) -e ".[piper,train,gguf,openvino,dev]"
+	$(INSTALL) -e ".[piper,align,train,gguf,openvino,dev]"
 	touch $(RUNNABLE) $@
 
 # Pipecat and LiveKit pin libraries that we use too, so they live apart.
@@ -79,7 +79,8 @@ import re, tomllib
 from importlib.metadata import version
 
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-del project["optional-dependencies"]["tensorrt"]  # it needs a GPU
+for extra in "tensorrt", "livekit", "pipecat":  # one needs a GPU, and tests/clients pins the others
+    del project["optional-dependencies"][extra]
 wanted = sum(project["optional-dependencies"].values(), project["dependencies"])
 print("# The tested versions of our direct dependencies and tools, for development and CI. To refresh them:")
 print("#   make test constraints VENV=.venv-latest CONSTRAINTS=")

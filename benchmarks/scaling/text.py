@@ -28,9 +28,16 @@ UNBROKEN = {
     "brackets": "![[a ",
     "comments": "<!--",
     "html": '<a b="c" ',
+    "formulas": "$x{\\(",
+    "citations": "[1, 2",
+    "reasoning": "<think></",
+    "roman": "Part I, II, ",
+    "groups": "1 000 ",
 }
 # Each is written out in full, or asks the sentence rules at every stop.
 COSTLY = {"chinese-numbers": "第3季度增长12个点共4500元", "numbers": "$1,234-5.6%", "abbreviations": "Dr. "}
+COSTLY |= {"german-numbers": "Am 3. Mai sind es 1.234,50 € und 5 km ", "latex": r"$\frac{x^2}{\sqrt{y}}$ "}
+SSML = '<s>Go <mark name="m"/>to <say-as interpret-as="digits">12</say-as> <prosody rate="80%">now</prosody>.</s>'
 REQUEST_BYTES = 64 * 2**20
 
 
@@ -43,12 +50,16 @@ def read(text: Text, lexicon: Lexicon | None = None) -> None:
     checked = checked_text(text)
     if isinstance(checked, str):
         voice_names(checked)
-    for _ in segments(checked, TextSettings(lexicon=lexicon)):
+    for _ in segments(checked, TextSettings(lexicon=lexicon, find_words=True)):
         pass
 
 
 def read_by_character(text: str) -> None:
     read(iter(text))
+
+
+def document(size: int) -> str:
+    return f"<speak>{SSML * (size // len(SSML))}</speak>"
 
 
 def entries(count: int) -> dict[str, str]:
@@ -74,6 +85,8 @@ CASES = [
     Case("pieces-prose", read_by_character, repeated(PROSE), 4000),
     *(Case(f"pieces-{name}", read_by_character, repeated(UNBROKEN[name]), 4000) for name in ("latin", "comments")),
     Case("pieces-list", read, beyond=lambda: list(itertools.repeat("word ", MAX_TEXT))),
+    Case("ssml", read, document, 4000, lambda: "<speak>" + "<s>" * (MAX_TEXT // 4)),
+    Case("pieces-ssml", read_by_character, document, 4000),
     Case("split", split, repeated(PROSE), 4000),
     Case("pauses", read, repeated("Go. [pause 1s] "), 4000, lambda: repeated("[pause 60]")(MAX_TEXT)),
     Case("voices", read, repeated("[voice A] Go. "), 4000, lambda: "".join(map("[voice {}]".format, range(50_000)))),

@@ -30,7 +30,7 @@ def energy(samples, hertz):
 
 @pytest.mark.parametrize("live", [False, True])
 @pytest.mark.parametrize("rate", [8000, 11111, 22050, 24000, 44100, 48000])
-@pytest.mark.parametrize("format", [name for name in FORMATS if name != "pcm"])
+@pytest.mark.parametrize("format", [name for name in FORMATS if name not in ("pcm", "mulaw", "alaw")])
 def test_every_format_keeps_length_pitch_and_ending(format, rate, live):
     samples = two_notes(rate)
     heard = read_clip(b"".join(streamed(samples, rate, format)) if live else encode(samples, rate, format), 8000)
@@ -39,6 +39,18 @@ def test_every_format_keeps_length_pitch_and_ending(format, rate, live):
     assert 7998 <= len(heard) <= (10000 if padded else 8002 + lead)
     for hertz in (300, 1500):
         assert energy(heard, hertz) == pytest.approx(energy(two_notes(8000), hertz), rel=0.25)
+
+
+@pytest.mark.parametrize("format", ["mulaw", "alaw"])
+def test_a_telephone_format_has_8_khz_unless_the_rate_is_kept(format, tmp_path):
+    save(tmp_path / f"a.{format}", two_notes(22050), 22050)
+    assert (tmp_path / f"a.{format}").read_bytes() == b"".join(streamed(two_notes(22050), 22050, format))
+    with av.open(tmp_path / f"a.{format}", format=format) as file:
+        heard = np.concatenate([frame.to_ndarray()[0] for frame in file.decode()]) / 32768
+    assert len(heard) == 8000
+    for hertz in (300, 1500):
+        assert energy(heard, hertz) == pytest.approx(energy(two_notes(8000), hertz), rel=0.1)
+    assert len(encode(two_notes(16000), 16000, format, keep_rate=True)) == 16000
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from xinference_tts_plugin.audio.subtitles import SUBTITLES, srt, vtt
+from xinference_tts_plugin.alignment.times import timed
+from xinference_tts_plugin.audio.subtitles import SUBTITLES, fitted, srt, vtt
+from xinference_tts_plugin.text.segments import TextSettings, segments
 
 Cue = namedtuple("Cue", "source start end")
 
@@ -46,3 +48,18 @@ def test_long_cues_are_wrapped(text, space, longest):
     lines = srt([Cue(text, 0, 1)]).strip().split("\n")[2:]
     assert space.join(lines) == text.strip()
     assert all(len(line) <= longest and line[0] != "，" for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("source", "seconds", "expected"),
+    [
+        ("One two, three four five six.", 9, ["One two,", "three four five six."]),
+        ('He said so. "Go on," she said.', 9, ["He said so.", '"Go on," she said.']),
+        ("雨停了以后，「我们走吧」。", 9, ["雨停了以后，", "「我们走吧」。"]),
+        ("word " * 19 + "end", 5, ["word " * 9 + "word", "word " * 9 + "end"]),
+        ("Short enough.", 7, ["Short enough."]),
+    ],
+)
+def test_a_segment_is_cut_at_a_phrase_until_it_fits(source, seconds, expected):
+    (segment,) = segments(source, TextSettings(find_words=True))
+    assert [cue.source.strip() for cue in fitted(timed(segment, 0, seconds))] == expected

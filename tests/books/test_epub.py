@@ -47,10 +47,10 @@ def test_epub_furniture_is_not_read():
     assert read_document(epub({"a": body}), "b.epub").chapters[0].text == "Rain fell on 東 & town."
 
 
-@pytest.mark.parametrize("text", ["# 1 of *them* is `x`", "1984. A year", "- [a](b) <i> _c_ &lt; \\"])
+@pytest.mark.parametrize("text", ["# 1 of *them* is `x`", "1984. A year", "$x$", "- [a](b) <i> _c_ &lt; \\"])
 def test_epub_text_is_not_taken_for_markdown(text):
     escaped = read_document(epub({"a": f"<p>{html.escape(text)}</p>"}), "b.epub").chapters[0].text
-    assert "".join(MarkupParser().read([escaped])) == text
+    assert "".join(wording.text for wording in MarkupParser().read([escaped])) == text
 
 
 def test_tags_work_in_an_epub():

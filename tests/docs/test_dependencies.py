@@ -25,7 +25,8 @@ def test_every_imported_package_is_declared_and_every_declared_one_is_imported()
     nodes = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_bytes()))]
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    installed = {"tensorrt": ["tensorrt"], **packages_distributions()}  # it is installed only beside a GPU
+    elsewhere = {"tensorrt": ["tensorrt"], "livekit": ["livekit-agents"], "pipecat": ["pipecat-ai"]}
+    installed = elsewhere | packages_distributions()
     tops = {module.partition(".")[0] for module in modules} - UNDECLARED
     providers = {top: set(map(canonical, installed.get(top, ()))) for top in tops}
 

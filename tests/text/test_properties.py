@@ -38,6 +38,19 @@ OPENINGS = [
     "&#xd800;",
     "https://",
     "\n>",
+    *[
+        "<think>",
+        "</think>",
+        "<speak>",
+        "</speak>",
+        "<break/>",
+        '<sub alias="x 1">',
+        "</sub>",
+        "$$",
+        "\\(",
+        "\\)",
+        "[1]",
+    ],
 ]
 NUMERALS = [*"0123456789.,:-/+$€%°x' ", "00", "12", "31", "1999", "th", "s", "am", "k", "km", "May ", "No. ", "v", "²"]
 LEXICON = Lexicon({"km": "kay " * 30, "dr.": "drive", "2024 1": "", "$": "7\ud800"})
@@ -63,6 +76,7 @@ text_settings = st.builds(
     min_bytes=st.just(60),
     whole_bytes=st.just(0),
     short_start=st.booleans(),
+    find_words=st.just(True),
 )
 
 
@@ -80,6 +94,8 @@ def test_every_word_is_said_and_shown_once_and_in_order(text, settings):
     expected = re.findall("|".join(WORDS), text)
     assert re.findall("|".join(WORDS), "".join(part.spoken for part in parts)) == expected
     assert re.findall("|".join(WORDS), "".join(part.source for part in parts)) == expected
+    written = "".join(text[word.start : word.end] for part in parts for word in part.words)
+    assert re.findall("|".join(WORDS), written) == expected
 
 
 @seeded

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from xinference_tts_plugin.text import chinese, prepare, split
+from xinference_tts_plugin.text import prepare, split
 
 
 def spoken(text, language=None, keep=()):
@@ -49,23 +49,6 @@ def test_text_is_read_as_a_person_would(text, expected):
     assert spoken(text) == expected
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Wir haben 3 Äpfel. Zimmer 12.",
-        "Il reste 14 places.",
-        "Tengo 25 años.",
-        "У меня 3 кота.",
-        "사과 3개 주세요.",
-        "猫が2匹います。定員30名。",
-        "渋谷駅2番",
-        "می\u200cخواهم 3 کتاب",
-    ],
-)
-def test_other_languages_keep_their_digits_and_letters(text):
-    assert spoken(text) == text
-
-
 @pytest.mark.parametrize("text", ["", " \n\u200b", "?!…", "🎉", "---", "<|im_end|>", "[pause 1]", "\u3164"])
 def test_nothing_to_say(text):
     assert prepare(text) == []
@@ -77,12 +60,6 @@ def test_a_models_tags_pass_through():
     assert spoken(text, keep=keep) == "[breath] A <strong>[M][IH1]</strong> for two"
 
 
-@pytest.mark.parametrize("broken", [lambda text: text[:1], lambda text: text[99]])
-def test_a_clause_stays_as_written_when_the_normaliser_fails(monkeypatch, broken):
-    monkeypatch.setattr(chinese, "normalizer", lambda: broken)
-    assert spoken("我有3本书。") == "我有3本书。"
-
-
 @pytest.mark.parametrize(
     "sentences",
     [
@@ -91,6 +68,8 @@ def test_a_clause_stays_as_written_when_the_normaliser_fails(monkeypatch, broken
         ["The line is\nwrapped here.", "Next one."],
         ["Er kam am 3. Mai zurück.", "Es war kalt."],
         ["« Il est là. »", "Elle part."],
+        ["La Excma. Sra. Díaz vive en los EE. UU. desde niña.", "Es de las FF. AA. de Chile.", "Hoy no está."],
+        ["행사는 2025. 3. 14. 오후에 열립니다.", '"조심해!" 하고 형이 외쳤다.', '"왜?" 라고 물었다.'],
         ["她说：“走吧！”", "我们走了。"],
     ],
 )
@@ -98,6 +77,6 @@ def test_split_finds_sentences(sentences):
     assert split(" ".join(sentences)) == sentences
 
 
-def test_importing_loads_neither_torch_nor_the_normaliser():
-    code = "import sys, xinference_tts_plugin.text; assert not {'torch', 'wetext'} & set(sys.modules)"
+def test_importing_loads_no_torch():
+    code = "import sys, xinference_tts_plugin.text; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

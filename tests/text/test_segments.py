@@ -155,3 +155,17 @@ def test_a_bad_lexicon_names_the_cause(value, message):
 )
 def test_a_spreadsheet_s_header_and_titles_are_no_entries(sheet):
     assert Lexicon.parse(sheet).entries == {"SQL": "sequel"}
+
+
+@pytest.mark.parametrize("header", ["", "word,replacement\n", "Word,Replacement,Note\n"])
+def test_a_csv_lexicon_is_read_by_its_own_delimiter(header):
+    sheet = header + 'SQL,"sequel; the database"\nE=mc2,E equals m c squared\nGIF,jif,as its maker said\n'
+    expected = {"SQL": "sequel; the database", "E=mc2": "E equals m c squared", "GIF": "jif"}
+    assert Lexicon.parse(sheet).entries == expected
+
+
+def test_a_header_finds_its_columns_among_others_and_cells_may_span_lines():
+    sheet = 'id;replacement;word\n1;"a,\nb";x = y\n# a note\n2;number one;#1\n'
+    assert Lexicon.parse(sheet).entries == {"x = y": "a, b", "#1": "number one"}
+    with pytest.raises(InvalidRequest, match=r"Line 2 .* stray quote"):
+        Lexicon.parse('word,replacement\na,"b\nc,d')

@@ -79,3 +79,15 @@ def test_check_compares_and_then_hears_it(trained_checkpoint, sentences):
     done = check(trained_checkpoint, "--device", "cpu", "--voice", OPTIONS["voice"], *texts)
     assert done.exit_code == 0, (done.stdout, done.exception)
     assert "int8" in done.stdout and "ok  codes" in done.stdout and "ok  speech: word error rate" in done.stdout
+
+
+@pytest.mark.download
+def test_each_half_of_a_sentence_is_heard_between_the_times_of_its_words(model, sentences):
+    speech = model.stream("\n\n".join(sentences[:2]), word_timestamps=True, speed=0.9, **OPTIONS).collect()
+    for segment in speech.segments:
+        words = [word for word in speech.words if segment.start <= word.start < segment.end]
+        assert [word.text for word in words] == [word.strip(".,?!") for word in segment.source.split()]
+        for half in words[: len(words) // 2], words[len(words) // 2 :]:
+            samples = speech.audio[round(half[0].start * RATE) : round(half[-1].end * RATE)]
+            heard = transcribe(encode(np.pad(samples, RATE // 4), RATE, "wav"))
+            assert word_error_rate(" ".join(word.text for word in half), heard) <= 0.34, heard

@@ -4,7 +4,7 @@ import io
 import os
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,6 +21,7 @@ from .effects import Resampler, audio_frame
 UNKNOWN_SIZE = 0xFFFFFFFF  # Python's `wave` reads a header with this size, and refuses one with 0
 BLOCK = 2**18  # samples that are converted at a time, since each step makes a copy
 MAX_COVER_PIXELS = 6000 * 6000
+TELEPHONE_RATE = 8000
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Format:
     codec_options: Mapping[str, str] = field(default_factory=dict)
     live_options: Mapping[str, str] = field(default_factory=dict)  # the muxer's, when streaming
     file_options: Mapping[str, str] = field(default_factory=dict)  # the muxer's, for a whole file
+    rate: int | None = None  # what players assume, since it has no header
 
 
 # Pages of 20 ms, where the default waits for a second of audio.
@@ -44,6 +46,8 @@ FORMATS = {
     "opus": OGG_OPUS,
     "aac": Format("audio/aac", "adts", "aac", {"b": "64k"}),
     "pcm": Format("audio/pcm"),
+    "mulaw": Format("audio/PCMU", "mulaw", "pcm_mulaw", rate=TELEPHONE_RATE),
+    "alaw": Format("audio/PCMA", "alaw", "pcm_alaw", rate=TELEPHONE_RATE),
 }
 # An M4B's index is written last, so it cannot be streamed.
 FILE_FORMATS = {
@@ -58,20 +62,20 @@ class ChapterMark(NamedTuple):
     end: float
 
 
-def encode(samples: np.ndarray, sample_rate: int, format: str) -> bytes:
-    """A whole file, with its true length in the header."""
+def encode(samples: np.ndarray, sample_rate: int, format: str, *, keep_rate: bool = False) -> bytes:
+    """A whole file, with its true length in the header. mulaw and alaw get 8 kHz, unless `keep_rate` is set."""
     _check_format(format)
     file = io.BytesIO()
-    writer = FileWriter(file, format, sample_rate)
+    writer = FileWriter(file, format, sample_rate, keep_rate=keep_rate)
     for start in range(0, len(samples), BLOCK):
         writer.write(samples[start : start + BLOCK])
     writer.finish()
     return file.getvalue()
 
 
-def save(path: str | os.PathLike[str], samples: np.ndarray, sample_rate: int) -> None:
+def save(path: str | os.PathLike[str], samples: np.ndarray, sample_rate: int, *, keep_rate: bool = False) -> None:
     """Write a file in the format that its extension names."""
-    write_file(Path(path), encode(samples, sample_rate, format_of(path)))
+    write_file(Path(path), encode(samples, sample_rate, format_of(path), keep_rate=keep_rate))
 
 
 def format_of(path: str | os.PathLike[str], formats: Mapping[str, Format] = FORMATS) -> str:
@@ -93,8 +97,9 @@ class FileWriter:
         tags: Mapping[str, str] | None = None,
         cover: bytes | None = None,
         live: bool = False,
+        keep_rate: bool = False,
     ) -> None:
-        spec = FILE_FORMATS[format]
+        spec = replace(FILE_FORMATS[format], rate=None) if keep_rate else FILE_FORMATS[format]
         self._writer = _FFmpegWriter(file, spec, sample_rate, live) if spec.muxer else None
         if self._writer:
             self._writer.start(tags or {}, cover if format == "m4b" else None)
@@ -125,12 +130,12 @@ class FileWriter:
 class Encoder:
     """One stream. Each call returns the bytes that are ready, which may be none; joined, they are one file."""
 
-    def __init__(self, format: str, sample_rate: int) -> None:
+    def __init__(self, format: str, sample_rate: int, *, keep_rate: bool = False) -> None:
         _check_format(format)
         self._ready = bytearray()
         # It cannot seek, so no muxer goes back to bytes that have been sent.
         pipe = cast("BinaryIO", SimpleNamespace(write=self._ready.extend))
-        self._writer = FileWriter(pipe, format, sample_rate, live=True)
+        self._writer = FileWriter(pipe, format, sample_rate, live=True, keep_rate=keep_rate)
 
     def write(self, samples: np.ndarray) -> bytes:
         self._writer.write(samples)
@@ -150,7 +155,7 @@ class _FFmpegWriter:
     """FFmpeg's encoder and muxer, at the codec's lowest rate that is not below the audio's."""
 
     def __init__(self, file: BinaryIO, spec: Format, sample_rate: int, live: bool) -> None:
-        rates = av.Codec(spec.codec, "w").audio_rates or [sample_rate]
+        rates = av.Codec(spec.codec, "w").audio_rates or [spec.rate or sample_rate]
         self._rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))
         self._resampler = Resampler(sample_rate, self._rate)
         self._position = 0

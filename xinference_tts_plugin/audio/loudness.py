@@ -93,5 +93,9 @@ class LoudnessNormalizer:
         gain = 10 ** (min(self._target - loudness, MAX_GAIN) / 20)
         samples = samples * np.linspace(self._gain or gain, gain, len(samples), dtype=np.float32)
         self._gain = gain
-        excess = np.maximum(np.abs(samples) - KNEE, 0)
-        return samples - np.sign(samples) * (excess - (1 - KNEE) * np.tanh(excess / (1 - KNEE)))
+        return limit_peaks(samples)
+
+
+def limit_peaks(samples: np.ndarray) -> np.ndarray:
+    excess = np.maximum(np.abs(samples) - KNEE, 0)
+    return samples - np.sign(samples) * (excess - (1 - KNEE) * np.tanh(excess / (1 - KNEE)))

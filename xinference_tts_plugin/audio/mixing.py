@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from .effects import MAX_SPEED, MIN_SPEED, NOTHING, Resampler, Tempo
-from .loudness import LoudnessNormalizer
+from .loudness import LoudnessNormalizer, limit_peaks
 
 AUDIBLE = 0.003  # a peak of -50 dB
 # A codec may start with a faint click. So a sound must also reach an RMS of -56 dB over a short window.
@@ -24,6 +24,10 @@ class AudioOptions(BaseModel):
     loudness: float | None = Field(default=None, ge=-60, le=-6)  # LUFS
     sentence_pause: float | None = Field(default=None, ge=0, le=10)  # seconds
     paragraph_pause: float | None = Field(default=None, ge=0, le=10)
+
+    def speed_of(self, relative: float) -> float:
+        """For a segment that has a speed of its own."""
+        return min(max(self.speed * relative, MIN_SPEED), MAX_SPEED)
 
     def gap(self, paragraph: bool) -> float:
         """The caller's own pauses are exact, while the default ones follow the speed."""
@@ -43,6 +47,11 @@ class Trimmer:
         self._tail_left = 0
         self.sounded = False
         self.leading_silence = 0  # samples
+
+    @property
+    def dropped(self) -> int:
+        """Samples cut from the start."""
+        return max(0, self.leading_silence - self._lead)
 
     def write(self, samples: np.ndarray) -> np.ndarray:
         sounds = self._sounds(samples)
@@ -103,18 +112,22 @@ class Mixer:
         """The silence between the last segment and the next."""
         return self.pause(self.options.gap(paragraph)) if self._gap_due else NOTHING
 
-    def speech(self, chunks: Iterable[np.ndarray], trim: bool = True) -> Iterator[np.ndarray]:
-        """One segment. It gets its own effects, which are flushed at its end."""
+    def speech(
+        self, chunks: Iterable[np.ndarray], trim: bool = True, speed: float = 1.0, gain: float = 1.0
+    ) -> Iterator[np.ndarray]:
+        """One segment, whose `speed` and `gain` come on top of the options. Its effects are flushed at its end."""
         options = self.options
         effects: list[Effect] = [Trimmer(self.model_rate)] if trim else []
-        if options.speed != 1:
-            effects.append(Tempo(options.speed, self.model_rate))
+        if (speed := options.speed_of(speed)) != 1:
+            effects.append(Tempo(speed, self.model_rate))
         if self.sample_rate != self.model_rate:
             effects.append(Resampler(self.model_rate, self.sample_rate))
         if options.loudness is not None:
             effects.append(LoudnessNormalizer(options.loudness, self.sample_rate))
         for effect in effects:
             chunks = _through(effect, chunks)
+        if gain != 1:
+            chunks = (limit_peaks(chunk * np.float32(gain)) for chunk in chunks)
         self._begin_piece()
         self._gap_due = True
         return map(self._emit, filter(len, chunks))

@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from ..alignment.aligner import align
+from ..alignment.times import timed
 from ..audio.encoding import FILE_FORMATS, ChapterMark, FileWriter, format_of
 from ..audio.mixing import AudioOptions, Mixer
-from ..audio.subtitles import SUBTITLES, Cue
+from ..audio.subtitles import SUBTITLES, Cue, fitted
 from ..errors import InvalidRequest, unknown
+from ..text.segments import TextSettings, with_words
 from ..utils.files import check_writable, replacing, write_file
 from ..utils.labels import shortened
 from ..utils.progress import ProgressTracker
@@ -56,6 +61,8 @@ class Assembler:
     output: Output
     options: AudioOptions
     tracker: ProgressTracker
+    text: TextSettings
+    aligns: bool = False  # or else a subtitle that ends inside a segment has an estimated time
     files: list[Path] = field(default_factory=list)
     flaws: list[Flaw] = field(default_factory=list)
     seconds: float = 0.0
@@ -89,16 +96,18 @@ class Assembler:
     ) -> None:
         mixer = Mixer(self.work.read(chapters[0].requests[0].key)[1], self.options)
         format = format_of(path, FILE_FORMATS)
-        cues = []
+        cues: list[Cue] = []
         marks = []
         with replacing(path) as file:
             known = {name: shortened(tag, TAG_CHARACTERS) for name, tag in tags.items() if tag}
-            writer = FileWriter(file, format, mixer.sample_rate, known, cover)
+            writer = FileWriter(
+                file, format, mixer.sample_rate, known, cover, keep_rate=self.options.sample_rate is not None
+            )
             for chapter in chapters:
                 start = mixer.seconds
                 for part in chapter.parts:
                     if isinstance(part, SegmentRequest):
-                        cues.append(self._write_segment(part, mixer, writer, path))
+                        cues += self._write_segment(part, mixer, writer, path)
                     else:
                         writer.write(mixer.pause(part.seconds))
                 writer.write(mixer.pause(CHAPTER_PAUSE / self.options.speed))
@@ -110,15 +119,24 @@ class Assembler:
         self.files += self._files_of(path)
         self.seconds += mixer.seconds
 
-    def _write_segment(self, request: SegmentRequest, mixer: Mixer, writer: FileWriter, path: Path) -> Cue:
-        writer.write(mixer.gap(request.segment.starts_paragraph))
+    def _write_segment(self, request: SegmentRequest, mixer: Mixer, writer: FileWriter, path: Path) -> list[Cue]:
+        segment = request.segment
+        writer.write(mixer.gap(segment.starts_paragraph))
         start = mixer.seconds
-        for samples in mixer.speech([self.work.read(request.key)[0]]):
+        chunks = list(mixer.speech([self.work.read(request.key)[0]], speed=segment.speed, gain=segment.gain))
+        for samples in chunks:
             writer.write(samples)
         if (take := self.work.find(request.key)) and take.problem:
-            self.flaws.append(Flaw(take.problem, request.segment.source, path, start))
+            self.flaws.append(Flaw(take.problem, segment.source, path, start))
         self.tracker.advance(request.size)
-        return Cue(request.segment.source, start, mixer.seconds)
+        if not self.output.subtitles:
+            return []
+        segment = with_words(segment, self.text)
+        cues = list(fitted(timed(segment, start, mixer.seconds)))
+        if self.aligns and chunks and len(cues) > 1:
+            spans = align(np.concatenate(chunks), mixer.sample_rate, [word.spoken for word in segment.words]).result()
+            cues = list(fitted(timed(segment, start, mixer.seconds, spans)))
+        return [cue._replace(words=()) for cue in cues]
 
 
 def _file_name(title: str) -> str:

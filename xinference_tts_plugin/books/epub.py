@@ -19,7 +19,7 @@ MAX_FIELD = 500  # characters of a title or an author
 
 _TAG = re.compile(r"(\[(?:pause|voice)\b[^\[\]]{0,200}\])", re.IGNORECASE)
 # The places where a backslash keeps a character from being read as Markdown.
-_MARKDOWN = re.compile(r"(?=[\\`*_<|~]|(?<=\])\(|^[#>+-])", re.MULTILINE)
+_MARKDOWN = re.compile(r"(?=[\\`*_<|~$]|(?<=\])\(|^[#>+-])", re.MULTILINE)
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))", re.MULTILINE)
 
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..alignment.aligner import prepare_aligner
 from ..client import Reply
 from ..errors import InvalidRequest
 from ..synthesizers import Synthesizer
 from ..utils.progress import Progress, ProgressTracker
 from .assembly import Assembler, Flaw, Output
 from .documents import Document
-from .plan import BookOptions, SegmentRequest, plan_book
+from .plan import BookOptions, SegmentRequest, plan_book, text_settings
 from .workfolder import WorkFolder
 
 CONCURRENCY = 16  # segments at once, so that they share the model's batch
@@ -48,12 +49,15 @@ def narrate(
     if concurrency < 1:
         raise InvalidRequest(f"Invalid concurrency {concurrency}: it must be 1 or more.")
     parsed = BookOptions.parse(options)
+    if parsed.word_timestamps:
+        prepare_aligner()
+    settings = text_settings(document, synthesizer, parsed)
     tracker = ProgressTracker(progress, stop)
     with WorkFolder(work_folder) as work:
         chapters = plan_book(document, synthesizer, parsed, work.seed(parsed.seed))
         distinct = list({request.key: request for chapter in chapters for request in chapter.requests}.values())
         spoken = _synthesize_missing(distinct, synthesizer, work, concurrency, tracker)
-        assembler = Assembler(work, output, parsed.audio, tracker)
+        assembler = Assembler(work, output, parsed.audio, tracker, settings, parsed.word_timestamps)
         assembler.write(document, chapters)
     reused = len(distinct) - spoken
     return Report(tuple(assembler.files), assembler.seconds, spoken, reused, tuple(assembler.flaws))

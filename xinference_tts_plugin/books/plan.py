@@ -31,6 +31,7 @@ class BookOptions(BaseModel, arbitrary_types_allowed=True):
 
     seed: int | None = Field(default=None, ge=-1, lt=2**63)
     normalize: bool = True
+    word_timestamps: bool = False
     lexicon: Lexicon | None
     audio: AudioOptions
     model: dict[str, Any]  # the rest
@@ -38,7 +39,7 @@ class BookOptions(BaseModel, arbitrary_types_allowed=True):
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> BookOptions:
         rest = {name: value for name, value in options.items() if not absent(value)}
-        own = {name: rest.pop(name) for name in ("seed", "normalize") if name in rest}
+        own = {name: rest.pop(name) for name in ("seed", "normalize", "word_timestamps") if name in rest}
         lexicon = Lexicon.parse(rest.pop("lexicon")) if "lexicon" in rest else None
         audio = validated(AudioOptions, {n: rest.pop(n) for n in AudioOptions.model_fields if n in rest})
         if given := [name for name in RANDOM_SPEAKER_OPTIONS if name in rest]:
@@ -78,19 +79,27 @@ class ChapterPlan:
         return [part for part in self.parts if isinstance(part, SegmentRequest)]
 
 
-def plan_book(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterPlan]:
-    """The chapters that have something to say."""
-    settings = TextSettings(
-        language=language_code(str(options.model.get("language") or document.language or "auto")),
+def text_settings(document: Document, synthesizer: Synthesizer, options: BookOptions) -> TextSettings:
+    language = language_code(str(options.model.get("language") or document.language or "auto"))
+    return TextSettings(
+        language=None if language == "auto" else language,
         normalize=options.normalize,
         keep=tuple(synthesizer.info["tags"]),
         lexicon=options.lexicon,
         max_bytes=SEGMENT_BYTES,
+        phonemes=synthesizer.info.get("phonemes"),
     )
 
+
+def plan_book(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterPlan]:
+    """The chapters that have something to say."""
+    settings = text_settings(document, synthesizer, options)
+
     @cache
-    def options_and_hash(voice: str | None) -> tuple[Mapping[str, Any], str]:
+    def options_and_hash(voice: str | None, language: str | None) -> tuple[Mapping[str, Any], str]:
         asked = options.model
+        if language and language in synthesizer.info["languages"]:
+            asked = asked | {"language": language}
         if voice is not None:
             asked = {name: value for name, value in asked.items() if name not in CLIP_OPTIONS} | {"voice": voice}
         content = synthesizer.voice_content(str(asked["voice"])) if "voice" in asked else ""
@@ -98,12 +107,13 @@ def plan_book(document: Document, synthesizer: Synthesizer, options: BookOptions
         return asked, _digest(synthesizer.identity, content, {name: _as_text(value) for name, value in asked.items()})
 
     def request(segment: Segment) -> SegmentRequest:
-        asked, options_hash = options_and_hash(segment.voice)
+        asked, options_hash = options_and_hash(segment.voice, segment.language)
         return SegmentRequest(segment, asked, _digest(options_hash, seed, segment.spoken), seed)
 
     chapters = []
     for number, chapter in enumerate(document.chapters, 1):
-        parts = [part if isinstance(part, Pause) else request(part) for part in segments(chapter.text, settings)]
+        read = (part for part in segments(chapter.text, settings) if isinstance(part, Segment | Pause))
+        parts = [part if isinstance(part, Pause) else request(part) for part in read]
         if (plan := ChapterPlan(chapter.title or str(number), parts)).requests:
             chapters.append(plan)
     if not chapters:

@@ -32,7 +32,7 @@ def say(
 
     Any other --option value goes to the model: --voice, --language, --instruct, --prompt-text, --seed,
     --temperature, --top-k, --top-p, --repetition-penalty, --max-new-tokens, --normalize, --speed,
-    --sample-rate, --loudness, --sentence-pause, --paragraph-pause and the model's own.
+    --sample-rate, --loudness, --sentence-pause, --paragraph-pause, --word-timestamps and the model's own.
     """
     from .. import load
     from ..audio.encoding import format_of

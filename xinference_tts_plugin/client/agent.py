@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import base64
 import json
+import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -13,18 +14,27 @@ from urllib.parse import urlencode
 
 from websockets.asyncio import client
 from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.protocol import State
 
 from ..errors import InvalidRequest, Overloaded, SpeechError, SynthesisFailed
 from ..utils.wire import SOCKET
 from .address import authorization, base_url
 from .errors import AccessRefused, Unreachable
 
-Event = bytes | dict[str, Any]  # 16-bit mono samples, or one of the protocol's JSON events
+Event = bytes | dict[str, Any]  # mono audio, or one of the protocol's JSON events
 
 
 @asynccontextmanager
 async def connect(endpoint: str, model: str, api_key: str | None = None, **settings: Any) -> AsyncIterator[Connection]:
     """Open a connection to a running model. A refused key, model or setting raises here."""
+    connection = await open_connection(endpoint, model, api_key, **settings)
+    try:
+        yield connection
+    finally:
+        await connection.close()
+
+
+async def open_connection(endpoint: str, model: str, api_key: str | None = None, **settings: Any) -> Connection:
     address = base_url(endpoint, ("http", "https", "ws", "wss"))
     url = f"{re.sub('^http', 'ws', address)}{SOCKET}?{urlencode({'model': model})}"
     headers = authorization(api_key)
@@ -33,15 +43,18 @@ async def connect(endpoint: str, model: str, api_key: str | None = None, **setti
         socket = await client.connect(url, additional_headers=headers, compression=None, max_size=None, max_queue=None)
     except (OSError, WebSocketException) as error:
         raise Unreachable(f"No WebSocket at {endpoint} ({error}). Check that the plugin runs there.") from error
-    async with socket:
-        connection = Connection(socket)
+    connection = Connection(socket)
+    try:
         with suppress(Unreachable):  # a server that refuses us has said why before closing
             await connection.configure(**settings)
         answer = await connection.receive()
         assert isinstance(answer, dict)
         if answer["type"] == "error":
             raise _exception(answer)
-        yield connection
+    except BaseException:
+        await connection.close()
+        raise
+    return connection
 
 
 class Connection:
@@ -52,6 +65,13 @@ class Connection:
     def __init__(self, socket: client.ClientConnection) -> None:
         self._socket = socket
         self._interrupts = 0  # that the server has yet to acknowledge
+
+    @property
+    def is_open(self) -> bool:
+        return self._socket.state is State.OPEN
+
+    async def close(self) -> None:
+        await self._socket.close()
 
     async def configure(self, **settings: Any) -> None:
         """Change options for the turns that begin after this. The answer is a `settings` or an `error` event."""
@@ -70,10 +90,16 @@ class Connection:
         """End the turn. The next text begins another."""
         await self._send("end")
 
-    async def interrupt(self) -> None:
-        """Drop every turn that is not done. Their audio that is already on its way is discarded."""
+    async def interrupt(self, played: float | None = None, turn: int | None = None) -> None:
+        """Drop every turn that is not done. Their audio that is already on its way is discarded.
+
+        Given the seconds that were `played` of a turn, by default the latest, the answer has the text that was heard.
+        """
+        if played is not None and not 0 <= played < math.inf:
+            raise InvalidRequest(f"Invalid played {played!r}: it must be a number of seconds, 0 or more.")
+        fields = {} if played is None else {"played": float(played), "turn": turn and int(turn)}
         self._interrupts += 1
-        await self._send("interrupt")
+        await self._send("interrupt", **fields)
 
     async def receive(self) -> Event:
         while True:

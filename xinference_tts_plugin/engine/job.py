@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -106,6 +106,7 @@ class Job:
     heard: bool = False  # the listener has taken some of it, so it is too late for another attempt
     codes: list[list[int]] = field(default_factory=list)  # [frames][codebooks]
     kept_voice: Any = None
+    locate: Callable[[Sequence[str]], list[tuple[float, float]]] | None = None  # see `Utterance`
     hit_limit: bool = False
     retries: int = 0
     problem: str | None = None

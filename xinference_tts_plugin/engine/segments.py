@@ -32,7 +32,7 @@ class SegmentWorker:
         job = jobs[scheduler.ranked(statuses)[0]]
         note_start(job)
         try:
-            samples = self.family.speak(job.segment)
+            samples, job.locate = self.family.speak(job.segment)
         except Exception as error:
             fail(job, error)
             return True

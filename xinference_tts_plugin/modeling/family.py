@@ -6,10 +6,10 @@ knows is in its `Generation`, its `StreamState` and its slot of the key/value ca
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -64,6 +64,8 @@ class Capabilities:
     designs: bool = False  # it invents a speaker from a description, anew in each segment
     options: type[Options] = Options
     tags: tuple[str, ...] = ()  # spellings in a text that the model performs, such as "[breath]"
+    phonemes: str | None = None  # it takes pronunciations as "ipa", or as "tags" of ARPAbet and pinyin
+    durations: bool = False  # it knows how long each sound lasts, so its words need no aligner
     segment_bytes: int = 300  # the length of text, in UTF-8, that it reads comfortably in one go
     max_clip_seconds: float = 60.0
 
@@ -133,11 +135,17 @@ class Family(ABC):
         """Free the networks that turn a clip into a voice. The next clip loads them again."""
 
 
+class Utterance(NamedTuple):
+    samples: np.ndarray
+    # Given the segment's text in parts, the seconds at which each starts and ends. It runs beside the engine's thread.
+    locate: Callable[[Sequence[str]], list[tuple[float, float]]] | None = None
+
+
 class SegmentFamily(Family):
     """A model with no frame loop, which turns a whole segment into samples."""
 
     @abstractmethod
-    def speak(self, segment: SegmentInput) -> np.ndarray: ...
+    def speak(self, segment: SegmentInput) -> Utterance: ...
 
 
 class Generation(ABC):

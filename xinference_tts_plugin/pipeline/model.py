@@ -13,6 +13,7 @@ from typing import Any, Self
 import torch
 from loguru import logger
 
+from ..alignment.aligner import prepare_aligner
 from ..backends import Placement
 from ..engine import start_engine
 from ..engine.loop import CLOSED
@@ -41,6 +42,7 @@ class ModelInfo:
     instructs: bool
     designs: bool  # it invents a speaker from a description, anew in each segment
     tags: tuple[str, ...]  # spellings in a text that the model performs
+    phonemes: str | None  # how it takes pronunciations: "ipa" or "tags"
     options: Mapping[str, Any]  # the family's own, each with its JSON schema
     sampling: Mapping[str, float]  # the settings that it has, each with its default
     segment_bytes: int  # the length of text, in UTF-8, that it reads in one go
@@ -108,6 +110,7 @@ class Model:
             instructs=capabilities.instructs,
             designs=capabilities.designs,
             tags=capabilities.tags,
+            phonemes=capabilities.phonemes,
             options=capabilities.options.model_json_schema()["properties"],
             sampling={name: value for name, value in defaults.items() if name in capabilities.sampling_options},
             segment_bytes=capabilities.segment_bytes,
@@ -144,6 +147,8 @@ class Model:
             raise SynthesisFailed(CLOSED)
         request = SpeechRequest.parse(options, family.capabilities)
         text = checked_text(text)
+        if request.shared.word_timestamps and not family.capabilities.durations:
+            prepare_aligner()
 
         @cache
         def speaker_for(tag: str | None) -> Speaker:
@@ -159,7 +164,9 @@ class Model:
         pipeline = RequestPipeline(family, self._engine, request, live=live, mark_ends=mark_ends)
         stream = SpeechStream(pipeline, owner=self)
         try:
-            tags = voice_names(text, family.capabilities.tags) if isinstance(text, str) else []
+            tags = (
+                voice_names(text, family.capabilities.tags, request.shared.normalize) if isinstance(text, str) else []
+            )
             voices = [speaker_for(tag).voice for tag in [None, *tags]]
             pipeline.begin(segments(text, _text_settings(request, family, voices)), speaker_for)
         except BaseException:
@@ -207,6 +214,7 @@ def _text_settings(request: SpeechRequest, family: Family, voices: list[Any]) ->
     settings = TextSettings(
         request.language, shared.normalize, capabilities.tags, shared.lexicon, capabilities.segment_bytes
     )
+    settings = replace(settings, phonemes=capabilities.phonemes, find_words=True)
     if (asked := request.own.segment_bytes()) is not None:
         return replace(settings, max_bytes=asked, min_bytes=asked, whole_bytes=asked)
     shortest = max(map(family.shortest_segment, voices))

@@ -48,6 +48,7 @@ class SharedOptions(AudioOptions):
 
     normalize: bool = True
     lexicon: Lexicon | None = None
+    word_timestamps: bool = False
 
     @field_validator("lexicon", mode="before")
     @classmethod

@@ -5,22 +5,31 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from loguru import logger
 
+from ..alignment.aligner import align
+from ..alignment.times import Spans
 from ..audio.effects import NOTHING
 from ..audio.mixing import Mixer
 from ..engine import Engine, Job, Listener, guard
 from ..modeling.family import Family, SegmentInput
-from ..text.segments import Pause, Segment
+from ..text.markup import Bookmark, Pause
+from ..text.segments import Segment
 from .request import SpeechRequest
+from .timeline import Timeline
 from .voice_resolver import Speaker
 
 LIVE_WINDOW = 4  # segments submitted ahead for a listener, who may hang up before them
 LOUDNESS_LOOK_AHEAD = 5.0  # seconds
 NOTHING_TO_SAY = 0.25  # seconds of silence: clients send empty fragments routinely, and an error would end their reply
+_ALIGNED = Bookmark("", -1)  # in the queue: wakes the reader, since more words have their times
+
+Part = Segment | Pause | Bookmark
 
 
 @dataclass(frozen=True)
@@ -56,26 +65,40 @@ class RequestPipeline:
         self.mixer = Mixer(family.capabilities.sample_rate, request.shared)
         self.listener = Listener(live=live, sample_rate=family.capabilities.sample_rate, speed=request.shared.speed)
         self.segments: list[SpokenSegment] = []
-        self._submitted: queue.SimpleQueue[tuple[Segment, Job] | Pause | Exception | None] = queue.SimpleQueue()
+        self.timeline = Timeline(request.shared.word_timestamps)
+        self._submitted: queue.SimpleQueue[tuple[Segment, Job] | Pause | Bookmark | Exception | None]
+        self._submitted = queue.SimpleQueue()
+        self._bookmarks: list[Bookmark] = []  # that wait for the next segment or pause
+        self._warned = False
         self._window = threading.Semaphore(LIVE_WINDOW if live else 2 * engine.limits.rows)
         self._codes: list[np.ndarray] = []
         self._first_audio: float | None = None
         self._ended: float | None = None
         engine.admit(self.listener)
 
-    def begin(self, parts: Iterable[Segment | Pause], speaker_for: Callable[[str | None], Speaker]) -> None:
+    def begin(self, parts: Iterable[Part], speaker_for: Callable[[str | None], Speaker]) -> None:
         threading.Thread(target=self._feed, args=(parts, speaker_for), name="tts-feeder", daemon=True).start()
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended is not None
+
     def cancel(self) -> None:
+        """Once all the audio has been read, its words still get their times."""
+        if not self.has_ended:
+            self.timeline.cancel()
         self.listener.cancel()
         self._window.release()
         self._submitted.put(None)
 
-    def _feed(self, parts: Iterable[Segment | Pause], speaker_for: Callable[[str | None], Speaker]) -> None:
+    def _feed(self, parts: Iterable[Part], speaker_for: Callable[[str | None], Speaker]) -> None:
         first_jobs: dict[str | None, Job] = {}
         seeds = (guard.derived_seed(self.request.seed, turn) for turn in itertools.count())
         try:
             for part in parts:
+                if isinstance(part, Bookmark):
+                    self._submitted.put(part)
+                    continue
                 self._window.acquire()
                 if self.listener.cancelled:
                     return
@@ -98,13 +121,21 @@ class RequestPipeline:
         return SegmentInput(
             text=segment.spoken,
             voice=speaker.voice,
-            language=self.request.language,
+            language=self._language(segment),
             instruct=speaker.instruct,
             options=speaker.options,
             sampling=self.request.sampling,
             seed=seed,
             live=self.listener.live,
         )
+
+    def _language(self, segment: Segment) -> str | None:
+        if segment.language in self.family.capabilities.languages:
+            return segment.language
+        if segment.language and not self._warned:
+            self._warned = True
+            logger.warning("The SSML asks for a language that this model lacks, so it is read with the model's accent.")
+        return self.request.language
 
     def _kept_voice(self, first_job: Job) -> Any:
         """The speaker that a model invented in the first segment. None if that went wrong: the next invents one."""
@@ -123,8 +154,14 @@ class RequestPipeline:
             while (item := self._submitted.get()) is not None and not self.listener.cancelled:
                 if isinstance(item, Exception):
                     raise item
-                yield from self._pause(item.seconds) if isinstance(item, Pause) else self._speak(*item)
-                self._window.release()
+                if item is _ALIGNED:
+                    yield NOTHING
+                elif isinstance(item, Bookmark):
+                    self._bookmarks.append(item)
+                else:
+                    yield from self._pause(item.seconds) if isinstance(item, Pause) else self._speak(*item)
+                    self._window.release()
+            self.timeline.mark(self._take_bookmarks(), self.mixer.seconds)
             if not self.mixer.seconds and not self.listener.cancelled:
                 yield from self._send_silence(self.mixer.pause(NOTHING_TO_SAY))
         finally:
@@ -133,6 +170,7 @@ class RequestPipeline:
 
     def _pause(self, seconds: float) -> Iterator[np.ndarray]:
         """A second at a time: a minute in one chunk is megabytes, more than a WebSocket's client takes by default."""
+        self.timeline.mark(self._take_bookmarks(), self.mixer.seconds)
         whole, part = divmod(seconds, 1)
         for length in [1.0] * int(whole) + [part]:
             yield from self._send_silence(self.mixer.pause(length))
@@ -148,14 +186,41 @@ class RequestPipeline:
         start, chunks = self.mixer.seconds, self.listener.read(job, join)
         if not self.listener.live:  # in one piece, so that its loudness is known before any gain is chosen
             chunks = iter([np.concatenate([NOTHING, *chunks])])
-        yield from map(self._count_sent, self._prebuffered(self.mixer.speech(chunks, trim=False)))
+        kept: list[np.ndarray] = []
+        if self.timeline.has_words:
+            chunks = _keeping(chunks, kept)
+        speed = self.request.shared.speed_of(segment.speed)
+        self.timeline.begin(segment, start, speed)
+        mixed = self.mixer.speech(chunks, trim=False, speed=segment.speed, gain=segment.gain)
+        yield from map(self._count_sent, self._prebuffered(mixed))
         if not self.listener.cancelled:
             end = self.mixer.seconds
             self.segments.append(SpokenSegment(segment.source, segment.spoken, start, end, job.problem, job.retries))
+            self.timeline.end(segment, (start, end), speed, self._take_bookmarks(), self._spans(segment, job, kept))
             if job.codes:
                 self._codes.append(np.array(job.codes, np.int16))
             if self._mark_ends:
                 yield NOTHING
+
+    def _take_bookmarks(self) -> list[Bookmark]:
+        bookmarks, self._bookmarks = self._bookmarks, []
+        return bookmarks
+
+    def _spans(self, segment: Segment, job: Job, chunks: list[np.ndarray]) -> Future[Spans | None] | None:
+        """The words' times in the model's audio, from its own durations or, on request, from the aligner."""
+        spoken, rate = [word.spoken for word in segment.words], self.mixer.model_rate
+        if job.locate:
+            dropped = job.trimmer.dropped / rate if job.trim else 0.0
+            known: Future[Spans | None] = Future()
+            known.set_result([(start - dropped, end - dropped) for start, end in job.locate(spoken)])
+            return known
+        if not (chunks and spoken):
+            return None
+        aligned = align(np.concatenate(chunks), rate, spoken)
+        if self._mark_ends:
+            submitted = self._submitted
+            aligned.add_done_callback(lambda _: submitted.put(_ALIGNED))
+        return aligned
 
     def _prebuffered(self, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """Trimming and effects can leave a sliver of the first chunk, which would end before the second comes."""
@@ -181,3 +246,9 @@ class RequestPipeline:
         total = (self._ended or time.monotonic()) - self.listener.arrived
         stages = dict(self.listener.stages)
         return Timings(self._first_audio, total, self.mixer.seconds, stages, self.listener.underruns)
+
+
+def _keeping(chunks: Iterable[np.ndarray], kept: list[np.ndarray]) -> Iterator[np.ndarray]:
+    for chunk in chunks:
+        kept.append(chunk)
+        yield chunk

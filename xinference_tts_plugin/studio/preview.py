@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from ..errors import InvalidRequest
-from ..text.segments import Pause, TextSettings, segments
+from ..text.segments import Pause, Segment, TextSettings, segments
 
 PREVIEWED = 40  # segments
 
@@ -19,7 +19,8 @@ def preview(text: str, abilities: Mapping[str, Any], options: Mapping[str, Any])
         parts = list(islice(segments(text, _settings(abilities, options)), PREVIEWED + 1))
     except InvalidRequest as error:  # most likely a tag that is still being typed
         return str(error)
-    lines = [f"[pause {part.seconds:g}s]" if isinstance(part, Pause) else part.spoken for part in parts]
+    shown = [part for part in parts if isinstance(part, Segment | Pause)]
+    lines = [f"[pause {part.seconds:g}s]" if isinstance(part, Pause) else part.spoken for part in shown]
     return "\n".join([*lines[:PREVIEWED], "…"] if len(lines) > PREVIEWED else lines)
 
 
@@ -28,6 +29,7 @@ def _settings(abilities: Mapping[str, Any], options: Mapping[str, Any]) -> TextS
     if not abilities:  # no model is running
         return settings
     settings = replace(settings, keep=tuple(abilities["tags"]), max_bytes=abilities["segment_bytes"])
+    settings = replace(settings, phonemes=abilities.get("phonemes"))
     # The server gives every request a voice, unless the request designs one with the model's own options.
     return settings.cut_for(drifts=abilities["designs"], has_voice=not options.keys() & abilities["options"].keys())
 

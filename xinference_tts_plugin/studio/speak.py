@@ -71,7 +71,7 @@ class SpeakPage(Page):
         self.speed = speed_slider(self.context)
         with gr.Row():
             self.seed = self.add(gr.Number, "speak.seed", info="speak.seed_hint", value=-1, precision=0, min_width=120)
-            playable = [name for name in FORMATS if name != "pcm"]
+            playable = [name for name, spec in FORMATS.items() if name != "pcm" and not spec.rate]
             self.format = self.add(
                 gr.Dropdown, "common.format", info="speak.format_hint", choices=playable, value="wav", min_width=120
             )

@@ -1,8 +1,12 @@
 """Classes of characters, for patterns compiled with `regex.V1`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TypeAlias
 
 import regex
+
+Match: TypeAlias = regex.Match[str]
 
 CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
 UNSPACED = rf"[{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]"  # written with no spaces between words
@@ -19,13 +23,37 @@ def pattern(source: str) -> regex.Pattern[str]:
 class Rules:
     """Substitutions that are made in order, so each sees the result of those before it."""
 
-    def __init__(self, *rules: tuple[str, str | Callable[[regex.Match[str]], str]]) -> None:
-        self._rules = [(pattern(source), replacement) for source, replacement in rules]
+    def __init__(self, *rules: tuple[str, str | Callable[[Match], str]]) -> None:
+        self._sources = rules
+
+    @cached_property
+    def _rules(self) -> list[tuple[regex.Pattern[str], str | Callable[[Match], str]]]:
+        """Compiled on first use, since most processes that import the rules read no text."""
+        return [(pattern(source), replacement) for source, replacement in self._sources]
 
     def apply(self, text: str) -> str:
         for rule, replacement in self._rules:
             text = rule.sub(replacement, text)
         return text
+
+
+def table(text: str) -> dict[str, str]:
+    """A mapping that is written as `key=value, key=value`."""
+    return dict(entry.strip().rsplit("=", 1) for entry in text.split(","))
+
+
+def one_of(words: Iterable[str] | str) -> str:
+    """A pattern for any of these, the longest first. A string is split at its spaces."""
+    choices = sorted(words.split() if isinstance(words, str) else words, key=len, reverse=True)
+    return f"(?:{'|'.join(map(regex.escape, choices))})"
+
+
+def before(found: Match, reach: int = 60) -> str:
+    return found.string[max(0, found.start() - reach) : found.start()]
+
+
+def after(found: Match, reach: int = 60) -> str:
+    return found.string[found.end() : found.end() + reach]
 
 
 def has_words(text: str) -> bool:

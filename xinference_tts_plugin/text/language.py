@@ -52,20 +52,24 @@ _WEAK = frozenset(
     ["am", "war", "die", "hat", "den", "dan", "van", "con", "os", "op", "var", "ai", "e", "y", "w", "z", "o"]
 )
 _LATIN_WORD = pattern(r"\p{Latin}[\p{Latin}\p{M}]*")
+_NO_PROSE = pattern(r"://|[@\\^_{]")  # an address or a formula
 _CJK = pattern(CJK)
 _KANA = pattern(r"[\p{Hiragana}\p{Katakana}]")
 _OTHER_LETTER = pattern(rf"[\p{{L}}--[\p{{Latin}}\p{{Common}}{CJK}]]")
 _SCRIPTS = {"ko": "Hangul", "ru": "Cyrillic", "ar": "Arabic", "el": "Greek", "hi": "Devanagari", "th": "Thai"}
+_NOT_RUSSIAN = pattern(r"(?i)[\p{Cyrillic}--[а-яё]]|ъ[^еёюя]")  # Bulgarian has the latter
 UNKNOWN = "und"
 
 
 def detect(text: str, previous: str | None = None) -> str:
     """The language of a sentence. Where the sentence does not tell, it is that of the one before, or else English."""
-    words = _LATIN_WORD.findall(" ".join(word for word in text.split() if "://" not in word and "@" not in word))
+    words = _LATIN_WORD.findall(" ".join(word for word in text.split() if not _NO_PROSE.search(word)))
     characters = "".join(_CJK.findall(text))
     others = "".join(_OTHER_LETTER.findall(text))
     plain = [word for word in words if word.islower()]  # names and acronyms turn up in any language
     if len(others) > max(1, len(characters), 2 * len(plain)):
+        if _NOT_RUSSIAN.search(others):
+            return UNKNOWN
         return next((code for code, name in _SCRIPTS.items() if pattern(rf"\p{{{name}}}").match(others)), UNKNOWN)
     votes = [word.lower() for word in words if word == "I" or not word.isupper()]
     scores = {code: sum(0.5 if word in _WEAK else 1.0 for word in votes if word in _WORDS[code]) for code in _WORDS}
@@ -77,8 +81,9 @@ def detect(text: str, previous: str | None = None) -> str:
         return previous  # one word is too little evidence to switch language
     if previous == "en" and scores[best] <= 1 and best != UNKNOWN and not set(plain) & _WORDS[best]:
         return previous  # as in "Los Angeles, 1987"
-    if scores[best] > 0.5:
-        return best
+    if scores[best] > 0.5:  # on one word, as in "Leonardo da Vinci", or on a tie, numbers could get the wrong language
+        is_sure = scores[best] > 1 and list(scores.values()).count(scores[best]) == 1
+        return best if best == "en" or is_sure else UNKNOWN
     if previous and (previous in scores or len(plain) < 2):
         return previous
     return "en" if all(word.isascii() for word in words) else UNKNOWN

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import csv
+import io
+import itertools
 import json
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from ..errors import InvalidRequest
 from .characters import SPACED, pattern, well_formed
+from .pronunciation import is_pronunciation, sounds
 
 MAX_ENTRIES = 20_000
 MAX_WORD = 100  # characters
@@ -19,7 +22,9 @@ MAX_LINES = 5 * MAX_ENTRIES  # with comments and blank ones
 # Whole words where the script has words, single characters elsewhere.
 _TOKEN = pattern(rf"(?s)(?:{SPACED}|(?<=\d)[.,](?=\d))+|\s+|.")
 _JSON = pattern(r"""\s*(?:\{\s*["'}]|\[\s*["{\[\]])""")
-_HEADER: tuple[str, ...] = ("word", "replacement")
+_HEADER = ["word", "replacement"]
+_EQUATION = pattern(r"""[^"\t]* = [^\t]*|[^"=\t,;]*=(?:[^\t,;]|[,;](?![^\s\d]))*""")  # not E=mc2,E equals...
+_QUOTED_CELL = pattern(r"""(?:"(?:[^"]|"")*"|[^",;]*)([,;]) *"|"(?:[^"]|"")*" *([,;])""")
 _TITLE_ROWS = 10  # a spreadsheet's header may be in any of these, and a lone cell above it is a title
 
 
@@ -84,11 +89,12 @@ class Lexicon:
             else:
                 at += 1
 
-    def apply(self, text: str) -> str:
+    def apply(self, text: str, choose: Callable[[str, str], str]) -> str:
+        """`choose` gets what is written and its replacement, and gives what is said."""
         parts: list[str] = []
         done = 0
         for start, end, replacement in self.matches(text):
-            parts += text[done:start], replacement
+            parts += text[done:start], choose(text[start:end], replacement)
             done = end
         return "".join(parts) + text[done:]
 
@@ -100,6 +106,11 @@ def _problem(word: object, replacement: object) -> str | None:
         return f"the word must have 1 to {MAX_WORD} characters"
     if len(replacement) > MAX_REPLACEMENT:
         return f"the replacement may have at most {MAX_REPLACEMENT} characters"
+    if is_pronunciation(replacement):
+        try:
+            sounds(replacement)
+        except InvalidRequest as error:
+            return f"t{str(error)[1:-1]}"
     return None
 
 
@@ -112,39 +123,69 @@ def _from_json(text: str) -> object:
         raise InvalidRequest("The lexicon's JSON must be one flat object of strings.") from None
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+
+
 def _columns(line: str) -> list[str]:
-    if "\t" not in line and "=" in line and not line.startswith('"'):
+    """One line of a lexicon that has no header to tell its delimiter."""
+    quoted = _QUOTED_CELL.match(line)
+    if not (quoted and "=" not in quoted[0]) and _EQUATION.fullmatch(line):
         word, _, replacement = line.partition(" = " if " = " in line else "=")
         return [word.strip(), replacement.strip()]
-    for delimiter in "\t" if "\t" in line else ";,":
-        try:
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-        except csv.Error:
-            continue
-        if len(cells) >= 2 and not any(cells[2:]):  # spreadsheets pad rows with empty cells
+    for delimiter in (
+        "\t"
+        if "\t" in line
+        else quoted[1] or quoted[2]
+        if quoted
+        else sorted(";,", key=lambda mark: f"{mark} " in line)
+    ):
+        cells = _cells(line, delimiter)
+        # A third cell after a space is the rest of a replacement that should have been quoted.
+        if len(cells) >= 2 and not (any(cells[2:]) and f"{delimiter} {cells[2]}" in line):
             return cells[:2]
     return []
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(" \t,;") or line.lstrip().startswith("#") or line in ("sep=,", "sep=;")
+
+
+def _rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """The index of each entry's line, and its cells."""
+    filled = [index for index, line in enumerate(lines) if not _is_blank(line)]
+    for index, delimiter in itertools.product(filled[:_TITLE_ROWS], "\t;,"):
+        if set(_HEADER) <= set(names := _cells(lines[index].lower(), delimiter)):
+            above = ((number, _columns(lines[number])) for number in filled if number < index)
+            yield from ((number, cells) for number, cells in above if cells[1:] not in ([], [""]))
+            yield from _table(lines, index + 1, delimiter, [names.index(name) for name in _HEADER])
+            return
+    yield from ((index, _columns(lines[index].strip(" "))) for index in filled)
+
+
+def _table(lines: list[str], start: int, delimiter: str, columns: list[int]) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True, strict=True)
+    index = start
+    try:
+        for cells in reader:
+            if len(cells) > max(columns) and any(map(str.strip, cells)) and not cells[0].startswith("# "):
+                yield index, [" ".join(cells[column].split()) for column in columns]
+            elif not _is_blank(lines[index]):
+                yield index, _columns(lines[index])
+            index = start + reader.line_num
+    except csv.Error:
+        raise InvalidRequest(f"Line {index + 1} of the lexicon has a stray quote. Close it, or double it.") from None
 
 
 def _from_lines(text: str) -> Iterator[tuple[str, str]]:
     if len(lines := text.splitlines()) > MAX_LINES:
         raise InvalidRequest(f"The lexicon has {len(lines):,} lines. Keep it to {MAX_ENTRIES:,} entries.")
-    rows = [
-        (number, line, _columns(line.strip(" ")))
-        for number, line in enumerate(lines, 1)
-        if line.strip(" \t,;") and not line.lstrip().startswith("#") and line not in ("sep=,", "sep=;")
-    ]
-    order = _HEADER
-    for index, (_, _, cells) in enumerate(rows[:_TITLE_ROWS]):
-        if sorted(names := tuple(map(str.lower, cells))) == sorted(_HEADER):
-            order = names
-            rows = [row for row in rows[:index] if row[2][1:] not in ([], [""])] + rows[index + 1 :]
-            break
-    for number, line, cells in rows:
-        if order != _HEADER:
-            cells.reverse()
+    for index, cells in _rows(lines):
         problem = _problem(*cells) if cells else "write word = replacement, or two columns (a path is not read)"
         if problem:
-            raise InvalidRequest(f"Line {number} of the lexicon, {line[:60]!r}: {problem}.")
-        if (cells[0].lower(), cells[1].lower()) != _HEADER:
+            raise InvalidRequest(f"Line {index + 1} of the lexicon, {lines[index][:60]!r}: {problem}.")
+        if [cell.lower() for cell in cells] != _HEADER:
             yield cells[0], cells[1]

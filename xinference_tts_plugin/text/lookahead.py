@@ -12,7 +12,8 @@ MAX_LOOKAHEAD = 2048  # characters that a pattern may examine, which keeps the w
 
 
 class Lookahead:
-    def __init__(self, pieces: Iterable[str]) -> None:
+    def __init__(self, pieces: Iterable[str], position: int = 0) -> None:
+        self.position = position  # of the next character, in the whole text
         self._pieces = iter(pieces)
         self._text = ""
         self._at = 0
@@ -35,6 +36,7 @@ class Lookahead:
     def take(self, count: int) -> str:
         taken = self.peek(count)
         self._at += len(taken)
+        self.position += len(taken)
         return taken
 
     def take_ready(self, pattern: regex.Pattern[str]) -> str:

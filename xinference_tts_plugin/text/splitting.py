@@ -22,12 +22,33 @@ _STOPS = f".!?…{_FULL_STOPS}"
 _STOP = pattern(f"[{_STOPS}]")
 _STOP_OR_CLAUSE = pattern(f"[{_STOPS},;:，；：、—]")
 _ENDING = pattern(rf"""([{_STOPS}]+)([\p{{Pe}}\p{{Pf}}"'{_STOPS}]*)""")
+_ENDS = pattern(rf"(?r)[{_STOPS}]\W*$")
 _CLOSER = pattern(r"</\w+>|\s»")
 _NEXT_WORD = pattern(r"\s*[^\w\s]{0,4}\w{0,20}")
 _NEXT_LETTER = pattern(r"\W{0,40}\w")
 _UNSPACED = pattern(UNSPACED)
 _LIST_NUMBER = pattern(r"\W*\d{1,3}\.")
 _ORDINARY_WORD = pattern(r"(?r)[aeiouy[\p{Ll}--\p{ASCII}]]\p{L}*\.$")  # with no vowel, it may be an abbreviation
+# Stops that the sentence rules would take for an end, each as what precedes it and what follows.
+_INNER_STOPS = [
+    (pattern(rf"(?r){before}$"), pattern(after))
+    for before, after in (
+        (r"\b(?:AA|BB|CC|DD|EE|FF|HH|JJ|MM|NN|OO|PP|RR|SS|TT|UU|VV)\.", r" (\p{Lu})\1\."),  # Spanish plurals: EE. UU.
+        (
+            r"\b(?:Exc?m[oa]s?|Ilm[oa]s?|Rvd[oa]|Sr(?:es|tas?|as?)|Dña|Dras?|Lic|Ldo|Lda|Ing|Arq|Gral|Cnel|Tte|Pdte|Mons"
+            r"|Avda|Av|Sto|Sta|Dpto|Mme|Mlle|Mgr|Dott|Avv|Rs)\.",
+            r"\s",
+        ),
+        (r"(?:[0-9] ?|/|\bper )\p{L}{1,4}\.|[ap]\.m\.", r" (?:[\p{Ll}\-–]|[0-9]+d\W)"),  # 6s. 3d. a week
+        (r"\bNo\.", " #"),
+        (r"\b[12][0-9]{3}\.", r" [0-9]{1,2}\. ?[0-9\p{Hangul}]"),  # a Korean date: 2025. 3. 14.
+        (
+            r"\b[12][0-9]{3}\. ?[0-9]{1,2}\.(?: ?[0-9]{1,2}\.)?|(?<![0-9])[0-9]{1,2}\. [0-9]{1,2}\.",
+            r" [0-9(~\p{Hangul}]",
+        ),
+        (r"[\"”’'」』]", r" (?:이?라[고며는면]|하[고며는면더])"),  # a Korean quotation and its verb
+    )
+]
 _PARAGRAPH = pattern(r"\n[^\S\n]*\n")
 _BREAKS = [
     pattern(source)
@@ -76,13 +97,15 @@ class SentenceSplitter:
 
     def __init__(self, language: str | None, spans: Spans = no_spans, short_start: bool = False) -> None:
         code = language_code(language or "")
-        self._named = None if code in ("", "auto") else code
+        self._given = self._named = None if code in ("", "auto") else code
+        self.is_open = False  # the last sentence that was read has not ended
         self._previous: str | None = None
         self._spans = spans
         self._opening = short_start
 
-    def read(self, pieces: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Each sentence, with the white space around it, and its language."""
+    def read(self, pieces: Iterable[str], language: str | None = None) -> Iterator[tuple[str, str]]:
+        """Each sentence, with the white space around it, and its language. This part of the text may name its own."""
+        self._named = language or self._given
         ahead = Lookahead(pieces)
         while ahead.peek():
             sentence = ahead.take(self._length(ahead))
@@ -90,6 +113,8 @@ class SentenceSplitter:
             if has_words(sentence):
                 self._previous = language
                 self._opening = False
+            if sentence.strip():
+                self.is_open = not _ENDS.search(sentence)
             yield sentence, language
 
     def _language(self, text: str) -> str:
@@ -127,6 +152,8 @@ class SentenceSplitter:
         if not following.isspace() or _LIST_NUMBER.fullmatch(before):
             return False
         if any(start < len(before) < end for start, end in self._spans(before + following)):
+            return False
+        if any(left.search(before) and ahead.match(right, offset, closed=True) for left, right in _INNER_STOPS):
             return False
         if quoted or stops[-1] == "…" or stops.endswith(".."):
             letter = ahead.match(_NEXT_LETTER, offset, closed=True)

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 # The modules of an extra, unless it has only the one of its own name.
 EXTRAS = {
+    "align": ("torchaudio",),
     "train": ("peft", "accelerate"),
     "openvino": ("openvino", "onnx", "onnxscript"),
     "tensorrt": ("tensorrt", "onnx", "onnxscript"),

@@ -23,6 +23,8 @@ SEED_HEADER = "X-Speech-Seed"
 SAMPLE_RATE_HEADER = "X-Sample-Rate"
 PROBLEMS_HEADER = "X-Speech-Problems"
 
+_CLOSING = re.compile(r"(?:</[\w:-]+>|[^\w\s(\[{<“‘「『（《¿¡$€£¥]|_)+")
+
 
 def names_our_engine(engine: str | None) -> bool:
     return (engine or "").lower() in (ENGINE, *BACKEND_ENGINES)
@@ -44,6 +46,12 @@ def absent(value: object) -> bool:
 def without_address(message: str) -> str:
     """Xinference puts the address and process of the actor that raised an error in front of it."""
     return re.sub(r"\[address=[^ ]*, pid=\d+\] ", "", message)
+
+
+def through_closing(text: str, end: int) -> int:
+    """From the end of a word, the offset after the punctuation and the closing markup that belong to it."""
+    closing = _CLOSING.match(text, end)
+    return closing.end() if closing else end
 
 
 def opted_in(variable: str) -> bool:

@@ -2,15 +2,14 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import soxr
 
 from ..audio import decode_clip
-from ..errors import CheckpointError, unknown
+from ..errors import unknown
+from ..utils.pretrained import from_pretrained, quiet
 
 # A cloning model learns a voice from the transcript too, and the smaller sizes mishear much outside English.
 DEFAULT_MODEL = "openai/whisper-small"
@@ -30,7 +29,7 @@ def transcribe(recording: bytes, language: str | None = None, *, model: str | No
     """What is said in a recording. `language` is an ISO 639-1 code, and `model` a hub id or a folder."""
     samples, rate = decode_clip(recording, MAX_SECONDS)
     long = len(samples) > WINDOW_SECONDS * rate
-    with _lock, _quiet():
+    with _lock, quiet():
         processor, whisper = _load(model or model_name())
         # English-only checkpoints know no languages, and refuse to be given one.
         languages = [token.strip("<|>") for token in getattr(whisper.generation_config, "lang_to_id", None) or ()]
@@ -53,34 +52,7 @@ def transcribe(recording: bytes, language: str | None = None, *, model: str | No
 def _load(name: str) -> tuple[Any, Any]:
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
-    def load(**source: bool) -> tuple[Any, Any]:
-        whisper = WhisperForConditionalGeneration.from_pretrained(name, **source).float().eval()
-        return WhisperProcessor.from_pretrained(name, **source), whisper
-
-    try:
-        try:
-            return load(local_files_only=True)  # once it is on the disk, nothing touches the network
-        except OSError:
-            return load()
-    except (OSError, ValueError) as error:
-        raise CheckpointError(
-            f"Cannot load {name} to transcribe the recording: {str(error).splitlines()[0]} "
-            f"Give the transcript yourself, or set {MODEL_VARIABLE} to another Whisper model or to a folder."
-        ) from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silence transformers' advice and progress bars, and leave its settings as they were."""
-    from transformers.utils import logging
-
-    verbosity = logging.get_verbosity()
-    bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+    advice = f"Give the transcript yourself, or set {MODEL_VARIABLE} to another Whisper model or to a folder."
+    return from_pretrained(
+        WhisperProcessor, WhisperForConditionalGeneration, name, "to transcribe the recording", advice
+    )

@@ -48,8 +48,8 @@ def test_every_format_decodes_to_the_full_length(served_piper, container, stream
     seconds = len(served_piper.speech(**options, response_format="pcm")) / 2 / 24000
     reply = served_piper.speech(**options, response_format=container, stream=stream)
     data = b"".join(reply) if stream else reply
-    if container == "pcm":
-        decoded = len(data) / 2 / 24000
+    if width := {"pcm": 2, "mulaw": 1, "alaw": 1}.get(container):
+        decoded = len(data) / width / 24000
     else:
         with av.open(io.BytesIO(data)) as file:
             assert file.streams.audio[0].codec.canonical_name == CODECS[container]

@@ -106,7 +106,7 @@ def test_a_whole_reply_is_the_file_that_python_would_write(replica, container):
     asked = replace(replica_request("Hello. [pause 1] Again.", live=False), container=container)
     reply = AudioChunk.unpack(asyncio.run(replica.speech(tts_request=asked)))
     speech = replica._model.synthesize(asked.text, seed=reply.seed, **asked.options)
-    assert reply.audio == encode(speech.audio, speech.sample_rate, container)
+    assert reply.audio == encode(speech.audio, speech.sample_rate, container, keep_rate=True)
 
 
 def test_a_whole_reply_that_outgrows_its_limit_is_refused_and_a_stream_is_not(replica, monkeypatch):

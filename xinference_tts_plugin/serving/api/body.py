@@ -21,7 +21,7 @@ from ...audio import FORMATS
 from ...errors import InvalidRequest, unknown, validated
 from ...text.characters import size
 from ...utils.body_limit import TooLarge, limited, too_large
-from ...utils.wire import NATIVE_RATE, PCM_RATE, SPEECH
+from ...utils.wire import NATIVE_RATE, PCM_RATE, SPEECH, absent
 from . import access
 
 MAX_BYTES = 64 * 2**20
@@ -109,6 +109,10 @@ class _SpeechFields(BaseModel):
         return value["id"] if isinstance(value, dict) and value.get("id") is not None else value
 
 
+class _WordOption(BaseModel):
+    word_timestamps: bool
+
+
 @dataclass(frozen=True)
 class SpeechBody:
     text: str
@@ -128,14 +132,26 @@ class SpeechBody:
         options = _options(fields, values)
         if options.get("sample_rate") == NATIVE_RATE:
             del options["sample_rate"]
-        elif container == "pcm" and options.get("sample_rate") in (None, ""):
-            options["sample_rate"] = PCM_RATE
+        elif (rate := assumed_rate(container)) and options.get("sample_rate") in (None, ""):
+            options["sample_rate"] = rate
+        if wants_words(options):
+            fields.timestamps = True
         text = body.text("input")
         stream = _streams(fields)
         if not stream and (length := size(text)) > MAX_WHOLE_BYTES:
             fix = "Ask for a stream, or send it in parts"
             raise TooLarge(f"A whole reply has at most {MAX_WHOLE_BYTES:,} bytes of text, not {length:,}. {fix}.")
         return cls(text, options, container, stream, fields.stream_format == "sse", bool(fields.timestamps))
+
+
+def assumed_rate(container: str) -> int | None:
+    """The rate that clients expect of a format with no header."""
+    return PCM_RATE if container == "pcm" else FORMATS[container].rate
+
+
+def wants_words(options: Mapping[str, Any]) -> bool:
+    asked = options.get("word_timestamps")
+    return not absent(asked) and validated(_WordOption, {"word_timestamps": asked}).word_timestamps
 
 
 def _streams(fields: _SpeechFields) -> bool:
@@ -156,8 +172,8 @@ def _options(fields: _SpeechFields, values: Mapping[str, Any]) -> dict[str, Any]
     if len(top_level) + len(options) > MAX_FIELDS:
         raise InvalidRequest(f"The body has more than {MAX_FIELDS} fields, and no model has that many options.")
     for name in top_level:
-        if get_close_matches(name[:80], _REPLY_FIELDS, cutoff=0.8):  # the model could not suggest these
-            raise unknown("field", name, _REPLY_FIELDS)
+        if not name.startswith("word") and get_close_matches(name[:80], _REPLY_FIELDS, cutoff=0.8):
+            raise unknown("field", name, _REPLY_FIELDS)  # the model could not suggest these
     # Clients fill in an empty voice and a speed of 1.0, which must not count as options that the caller gave.
     top_level |= {"voice": (fields.voice or "").strip(), "speed": None if fields.speed == 1.0 else fields.speed}
     for name, value in top_level.items():

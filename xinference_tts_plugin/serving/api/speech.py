@@ -9,13 +9,14 @@ from fastapi import Request, Response
 
 from ...audio import FORMATS
 from ...errors import InvalidRequest, ModelLost
-from ...text.segments import voice_names
-from ...utils.wire import PCM_RATE, PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
+from ...text.limits import check_length
+from ...text.markup import voices_mentioned
+from ...utils.wire import PROBLEMS, PROBLEMS_HEADER, SAMPLE_RATE_HEADER, SEED_HEADER
 from ...voices import Library
 from ..replica.messages import AudioChunk, ReplicaRequest
 from . import replicas, speech_json
 from .access import RunningModel
-from .body import Body, SpeechBody
+from .body import Body, SpeechBody, assumed_rate
 from .errors import as_api_errors, report
 from .metrics import measured
 from .streaming import AudioStreamResponse, while_connected
@@ -47,7 +48,8 @@ async def prepare(model: RunningModel, asked: SpeechBody) -> ReplicaRequest:
     if not isinstance(asked.options.get("voice"), str | None):
         raise InvalidRequest("The voice must be a name, as text.")
     voice = (asked.options.get("voice") or "").strip() or "default"
-    directory = await asyncio.to_thread(lambda: Library().directory([voice, *voice_names(asked.text)], model.name))
+    check_length(len(asked.text))
+    directory = await asyncio.to_thread(lambda: Library().directory([voice, *voices_mentioned(asked.text)], model.name))
     return ReplicaRequest(asked.text, {**asked.options, "voice": voice}, directory, asked.container, asked.stream)
 
 
@@ -97,7 +99,7 @@ def _media_type(first: AudioChunk, asked: SpeechBody) -> str:
         return "text/event-stream"
     if asked.timestamps:
         return "application/json"
-    unusual = asked.container == "pcm" and first.sample_rate != PCM_RATE
+    unusual = assumed_rate(asked.container) not in (None, first.sample_rate)
     return FORMATS[asked.container].content_type + (f";rate={first.sample_rate};channels=1" if unusual else "")
 
 

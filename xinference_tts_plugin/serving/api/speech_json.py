@@ -4,7 +4,7 @@ import base64
 import json
 from typing import Any
 
-from ...audio.subtitles import SUBTITLES, Cue
+from ...audio.subtitles import SUBTITLES, subtitles
 from ..replica.messages import AudioChunk
 
 # OpenAI's schema requires its billing counts, and nothing is billed here.
@@ -16,6 +16,8 @@ def events(chunk: AudioChunk, *, timestamps: bool) -> bytes:
     parts = [_event("speech.audio.delta", audio=_base64(chunk.audio))] if chunk.audio else []
     if timestamps:
         parts += [_event("speech.segment", **segment) for segment in chunk.segments]
+        parts += [_event("speech.words", words=words)] if (words := chunk.words) else []
+        parts += [_event("speech.mark", **mark) for mark in chunk.marks]
     if chunk.last:
         parts.append(_event("speech.audio.done", usage=_NO_USAGE, **_summary(chunk)))
     return b"".join(parts)
@@ -26,9 +28,12 @@ def error_event(message: str) -> bytes:
 
 
 def with_timestamps(whole: AudioChunk, container: str) -> bytes:
-    cues = [Cue(segment["source"], segment["start"], segment["end"]) for segment in whole.segments]
-    subtitles = {name: write(cues) for name, write in SUBTITLES.items()}
-    fields = {"format": container, **_summary(whole), "segments": whole.segments, **subtitles}
+    fields = {"format": container, **_summary(whole), "segments": whole.segments}
+    fields |= {name: subtitles(name, whole.cues) for name in SUBTITLES}
+    if whole.has_words:
+        fields["words"] = whole.words
+    if whole.marks:
+        fields["marks"] = whole.marks
     return json.dumps(fields | {"audio": _base64(whole.audio)}).encode()
 
 

@@ -4,29 +4,45 @@ import asyncio
 import base64
 import json
 import secrets
+from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from ...errors import InvalidRequest, Overloaded, unknown
+from ...errors import InvalidRequest, Overloaded, unknown, validated
 from ...text.segments import FLUSH
-from ...utils.wire import PCM_RATE, absent
+from ...utils.wire import absent
 from ..replica.messages import ReplicaRequest
 from . import access, replicas, speech
 from .access import RunningModel
-from .body import SpeechBody, json_object
+from .body import SpeechBody, assumed_rate, json_object
 from .errors import as_api_errors
+from .transcript import Transcript
 from .turns import Turn
 
 MAX_MESSAGE = 8 * 2**20  # characters, which leaves room for a recording
 MAX_WAITING = 100_000  # characters in the turns that are not done
 MAX_TURNS = 16  # that are not done
 
-_FIELDS = {"settings": None, "text": {"text"}, "flush": set(), "end": set(), "interrupt": set()}
+_FIELDS = {"settings": None, "text": {"text"}, "flush": set(), "end": set(), "interrupt": {"played", "turn"}}
+_FORMATS = ("pcm", "mulaw", "alaw")
 _REFUSED = 1008  # the close code for a breach of policy
+
+
+class _Replies(BaseModel):
+    """The settings that this route reads. The others are the model's options."""
+
+    response_format: str = "pcm"
+    timestamps: bool = False
+
+
+class _Interruption(BaseModel, strict=True, allow_inf_nan=False):
+    played: float | None = Field(default=None, ge=0)  # seconds of the turn's audio
+    turn: int | None = None
 
 
 async def serve_socket(socket: WebSocket) -> None:
@@ -47,6 +63,8 @@ class Session:
         self._count = 0
         self._open: Turn | None = None
         self._turns: dict[Turn, asyncio.Task[None]] = {}
+        self._recent: deque[Turn] = deque(maxlen=2 * MAX_TURNS)  # a turn is done long before it has been played
+        self._announces = False
         self._speaking = asyncio.Lock()
 
     async def run(self) -> None:
@@ -83,7 +101,16 @@ class Session:
                 (self._open or await self._begin(model)).end()
                 self._open = None
             case "interrupt":
-                await self._send({"type": "interrupted", "turns": await self._stop()})
+                await self._interrupt(validated(_Interruption, fields))
+
+    async def _interrupt(self, asked: _Interruption) -> None:
+        known = (turn for turn in reversed(self._recent) if asked.turn in (None, turn.number) and turn.has_started)
+        turn = next(known, None)
+        answer: dict[str, Any] = {"type": "interrupted", "turns": await self._stop()}
+        if asked.played is not None:
+            transcript = turn.transcript if turn else Transcript()
+            answer |= {"turn": turn and turn.number, **transcript.heard(asked.played)}
+        await self._send(answer)
 
     async def _configure(self, model: RunningModel, changes: Mapping[str, Any]) -> None:
         """Settings that the model refuses change nothing."""
@@ -93,13 +120,17 @@ class Session:
         await replicas.call(replica, replica.check_request(settings))
         self._options = options
         self._settings = settings
+        self._announces = validated(_Replies, options).timestamps
         await self._send({"type": "settings", **{key: settings.options[key] for key in ("sample_rate", "seed")}})
 
     async def _prepare(self, model: RunningModel, options: Mapping[str, Any]) -> ReplicaRequest:
         """The voice is looked up here and kept, so that a change to the library does not change who speaks."""
         seed = self._seed if options.get("seed", -1) == -1 else options["seed"]
-        filled = {"sample_rate": PCM_RATE, **options, "seed": seed}
-        return await speech.prepare(model, SpeechBody(text="", options=filled, container="pcm", stream=True))
+        if (container := validated(_Replies, options).response_format.lower()) not in _FORMATS:
+            raise unknown("format", container, _FORMATS)
+        own = {name: value for name, value in options.items() if name not in _Replies.model_fields}
+        filled = {"sample_rate": assumed_rate(container), **own, "seed": seed}
+        return await speech.prepare(model, SpeechBody(text="", options=filled, container=container, stream=True))
 
     async def _write(self, model: RunningModel, text: str) -> None:
         if self._open is not None and self._open not in self._turns:
@@ -115,16 +146,18 @@ class Session:
             raise Overloaded(f"At most {MAX_TURNS} turns may wait. Send this again after one is done.")
         self._settings = self._settings or await self._prepare(model, self._options)
         self._count += 1
-        self._open = turn = Turn(self._count, self._settings)
+        self._open = turn = Turn(self._count, self._settings, announces=self._announces)
+        self._recent.append(turn)
         self._turns[turn] = asyncio.create_task(self._speak(model, turn))
         return turn
 
     async def _speak(self, model: RunningModel, turn: Turn) -> None:
-        async with self._speaking:
+        async with AsyncExitStack() as speaking:
+            await speaking.enter_async_context(self._speaking)
             try:
                 async with as_api_errors(model):
                     # Asked again for each turn, since a key may be revoked while its connection lasts.
-                    ending = await turn.speak(await access.admit(self._socket), self._send)
+                    ending = await turn.speak(await access.admit(self._socket), self._send, speaking.aclose)
             except HTTPException as error:
                 ending = _error(error, turn.number)
             await self._send(ending)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import pickle
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ...audio.subtitles import Cue
     from ...voices import Directory
 
 IDLE_SECONDS = 120  # without a `TextChunk`, after which an incremental request fails
@@ -45,10 +46,19 @@ class AudioChunk:
     sample_rate: int
     timings: Mapping[str, Any] | None = None  # the fields of `Timings`, in the last chunk only
     load: Mapping[str, int] | None = None  # how busy the engine is: "queued" and "batch"
+    begun: tuple[Cue, ...] = field(default=(), repr=False)  # segments whose audio starts here, with estimated times
+    cues: tuple[Cue, ...] = field(default=(), repr=False)  # segments whose words now have their last times
+    marks: tuple[Mapping[str, Any], ...] = field(default=(), repr=False)  # the fields of each `Mark`
+    has_words: bool = False  # the caller asked for them
+    ends_audio: bool = False  # only words are still to come
 
     @property
     def last(self) -> bool:
         return self.timings is not None
+
+    @property
+    def words(self) -> list[dict[str, Any]]:
+        return [asdict(word) for cue in self.cues for word in cue.words] if self.has_words else []
 
     def pack(self) -> bytes:
         return _Packed(pickle.dumps(self))

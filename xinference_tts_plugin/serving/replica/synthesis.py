@@ -10,7 +10,7 @@ import weakref
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import ParamSpec, TypeVar, cast
 
 from ...audio.encoding import Encoder, FileWriter
@@ -34,8 +34,11 @@ async def in_own_thread(work: Callable[P, T], *arguments: P.args, **options: P.k
 
 
 async def whole_file(speech: SpeechStream, container: str) -> bytes:
-    with closing(speech):
-        return await in_own_thread(lambda: _chunk(speech, _file(speech, container), 0, last=True).pack())
+    try:
+        return await in_own_thread(lambda: _Reporter(speech).chunk(_file(speech, container), last=True).pack())
+    finally:
+        speech.close()
+        speech.timeline.cancel()
 
 
 class IncrementalText:
@@ -86,13 +89,14 @@ class ChunkStream:
         chunks = _chunks(self._speech, self._container)
         with closing(self):
             if self.text is not None:
-                yield _chunk(self._speech, b"").pack()  # tells the API process that it may send text
+                yield _Reporter(self._speech).chunk(b"").pack()  # tells the API process that it may send text
             while self.close.alive and (chunk := await asyncio.wrap_future(self._thread.submit(next, chunks, None))):
                 yield chunk.pack()
 
 
 def _close(speech: SpeechStream, text: IncrementalText | None, thread: ThreadPoolExecutor) -> None:
     speech.close()
+    speech.timeline.cancel()
     if text is not None:
         text.close()
     thread.shutdown(wait=False)
@@ -101,7 +105,7 @@ def _close(speech: SpeechStream, text: IncrementalText | None, thread: ThreadPoo
 def _file(speech: SpeechStream, container: str) -> bytes:
     """Encoded as it comes, to save memory. The size is checked because pause tags can make a short text long."""
     file = io.BytesIO()
-    writer = FileWriter(file, container, speech.sample_rate)
+    writer = FileWriter(file, container, speech.sample_rate, keep_rate=True)
     for samples in filter(len, speech):
         writer.write(samples)
         if file.tell() > MAX_FILE_BYTES:
@@ -113,19 +117,36 @@ def _file(speech: SpeechStream, container: str) -> bytes:
 
 
 def _chunks(speech: SpeechStream, container: str) -> Iterator[AudioChunk]:
-    """The speech marks the end of each segment with an empty array."""
-    encoder = Encoder(container, speech.sample_rate)
-    reported = 0
+    """The speech gives an empty array when a segment has ended, and when more words have their times."""
+    encoder = Encoder(container, speech.sample_rate, keep_rate=True)
+    reporter = _Reporter(speech)
     for samples in speech:
-        chunk = _chunk(speech, encoder.write(samples)) if len(samples) else _chunk(speech, b"", reported)
-        reported += len(chunk.segments)
-        if chunk.audio or chunk.segments:
+        chunk = reporter.chunk(encoder.write(samples) if len(samples) else b"", ends=not len(samples))
+        if chunk.audio or chunk.segments or chunk.begun or chunk.cues or chunk.marks:
             yield chunk
-    yield _chunk(speech, encoder.finish(), reported, last=True)
+    rest = encoder.finish()
+    if speech.timeline.is_waiting:  # the audio does not wait for the aligner
+        yield replace(reporter.chunk(rest), ends_audio=True)
+        rest = b""
+    yield reporter.chunk(rest, last=True)
 
 
-def _chunk(speech: SpeechStream, audio: bytes, reported: int | None = None, *, last: bool = False) -> AudioChunk:
-    """With the segments after the first `reported`, if that is given."""
-    segments = () if reported is None else tuple(map(asdict, speech.segments[reported:]))
-    timings = asdict(speech.timings) if last else None
-    return AudioChunk(audio, segments, speech.seed, speech.sample_rate, timings, speech.load)
+class _Reporter:
+    """Each chunk has what has become known since the one before."""
+
+    def __init__(self, speech: SpeechStream) -> None:
+        self._speech = speech
+        self._segments = self._cues = self._marks = 0
+
+    def chunk(self, audio: bytes, *, ends: bool = False, last: bool = False) -> AudioChunk:
+        speech, timeline = self._speech, self._speech.timeline
+        timeline.settle(block=last)
+        segments = tuple(map(asdict, speech.segments[self._segments :])) if ends or last else ()
+        begun = tuple(timeline.begun.popleft() for _ in range(len(timeline.begun)))
+        cues, marks = tuple(timeline.cues[self._cues :]), tuple(map(asdict, timeline.marks[self._marks :]))
+        self._segments += len(segments)
+        self._cues += len(cues)
+        self._marks += len(marks)
+        timings = asdict(speech.timings) if last else None
+        reports = speech.load, begun, cues, marks, timeline.has_words
+        return AudioChunk(audio, segments, speech.seed, speech.sample_rate, timings, *reports)
