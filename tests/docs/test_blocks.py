@@ -59,7 +59,11 @@ def check_shell(script):
 def check_python(code):
     for node in ast.walk(ast.parse(code)):
         if isinstance(node, ast.ImportFrom) and not node.level and node.module.startswith("xinference"):
-            exec(ast.unparse(node), {})
+            if node.module.endswith((".pipecat", ".livekit")):  # their frameworks are in another environment
+                source = ast.parse((ROOT / f"{node.module.replace('.', '/')}.py").read_bytes())
+                assert {alias.name for alias in node.names} <= {getattr(item, "name", None) for item in source.body}
+            else:
+                exec(ast.unparse(node), {})
 
 
 @pytest.mark.parametrize("block", BLOCKS, ids=str)

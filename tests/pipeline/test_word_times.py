@@ -7,10 +7,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from tests.books.test_listening import read_cues
 from tests.support.whisper import transcribe
 from xinference_tts_plugin import CheckpointError, InvalidRequest, load
 from xinference_tts_plugin.alignment import aligner
 from xinference_tts_plugin.audio import encode
+from xinference_tts_plugin.books import Output, narrate, read_document
+from xinference_tts_plugin.synthesizers import LocalSynthesizer
 from xinference_tts_plugin.text import prepare
 
 TEXT = "Your **total** is $24.90, and it ships on 4/15. [pause 1s] Thank you for the order."
@@ -95,6 +98,31 @@ def test_subtitles_are_short_and_end_at_phrases(piper):
     assert [" ".join(lines[1:]) for lines in cues] == ["Well.", *phrases]
     start = next(word.start for word in speech.words if word.text == "we")
     assert cues[2][0].startswith(f"00:00:{start:06.3f}".replace(".", ","))
+
+
+def test_a_books_subtitles_are_aligned_without_speaking_again(piper, tmp_path):
+    text = "We paid $24.90 for it on 4/15, and then we walked down to the old harbour to watch the ferry leave."
+    document = read_document(f'<prosody rate="80%">{text}</prosody>'.encode(), "a.md")
+    arguments = document, LocalSynthesizer(piper), Output(tmp_path / "a.wav"), tmp_path / "work"
+    narrate(*arguments, {})
+    assert narrate(*arguments, {"word_timestamps": True}).spoken == 0
+    words = piper.synthesize(prepare(text)[0].spoken, speed=0.8, normalize=False, word_timestamps=True).words
+    start = next(start for start, _, shown in read_cues(tmp_path / "a.srt") if shown.startswith("and then"))
+    assert start == pytest.approx(
+        words[[word.text for word in words].index("then") - 1].start - words[0].start, abs=0.12
+    )
+
+
+def test_ssml_gives_a_model_its_language_and_its_pronunciations(tiny, warnings):
+    qwen, options = tiny("qwen3-customvoice"), {"seed": 1, "max_new_tokens": 6}
+
+    def codes(text, **more):
+        return qwen.synthesize(text, **options, **more).codes.tolist()
+
+    assert codes('<lang xml:lang="de-DE">Hallo.</lang>') == codes("Hallo.", language="de") != codes("Hallo.")
+    assert codes('<lang xml:lang="fi">Hallo.</lang>') == codes("Hallo.") and "lacks" in warnings[-1]
+    speech = tiny("cosyvoice3-0.5b").synthesize("重庆", lexicon={"重": "/pinyin: chong2/"}, voice="default", **options)
+    assert speech.segments[0].spoken == "[ch][óng]庆"
 
 
 def test_the_audio_does_not_wait_for_the_aligner(tiny, monkeypatch):

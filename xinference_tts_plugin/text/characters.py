@@ -7,6 +7,8 @@ from typing import TypeAlias
 import regex
 
 Match: TypeAlias = regex.Match[str]
+Replacement: TypeAlias = str | Callable[[Match], str]
+Rule: TypeAlias = tuple[str, Replacement]
 
 CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
 UNSPACED = rf"[{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]"  # written with no spaces between words
@@ -23,11 +25,11 @@ def pattern(source: str) -> regex.Pattern[str]:
 class Rules:
     """Substitutions that are made in order, so each sees the result of those before it."""
 
-    def __init__(self, *rules: tuple[str, str | Callable[[Match], str]]) -> None:
+    def __init__(self, *rules: Rule) -> None:
         self._sources = rules
 
     @cached_property
-    def _rules(self) -> list[tuple[regex.Pattern[str], str | Callable[[Match], str]]]:
+    def _rules(self) -> list[tuple[regex.Pattern[str], Replacement]]:
         """Compiled on first use, since most processes that import the rules read no text."""
         return [(pattern(source), replacement) for source, replacement in self._sources]
 

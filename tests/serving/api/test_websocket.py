@@ -123,17 +123,18 @@ def test_a_full_model_says_when_to_retry_and_a_dropped_connection_makes_room(dia
     assert_every_place_comes_free(server)
 
 
-def test_a_tag_that_is_cut_across_pieces_names_a_voice_of_the_library(dial, served_presets):
+@pytest.mark.parametrize("tag", [("[voi", "ce side", "]"), ("<voi", 'ce name="side', '">')])
+def test_a_tag_that_is_cut_across_pieces_names_a_voice_of_the_library(dial, served_presets, tag):
     socket = dial("presets")
     socket.send("settings", max_new_tokens=4)
     socket.next("settings")
     Library().alias("sidekick", "default")
     try:
         for name, ending in ("kick", "done"), ("car", "error"):
-            socket.send("text", text="Hello there. So [voi")
-            socket.send("text", text="ce side")
+            socket.send("text", text=f"Hello there. So {tag[0]}")
+            socket.send("text", text=tag[1])
             socket.next("started")
-            socket.say(f"{name}] Hi.")
+            socket.say(f"{name}{tag[2]} Hi.")
             assert (last := socket.next())["type"] == ending
     finally:
         Library().unalias("sidekick")

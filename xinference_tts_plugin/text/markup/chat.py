@@ -27,11 +27,12 @@ _GROUP = r"\{(?:[^{}$\n]|\{(?:[^{}$\n]|\{[^{}$\n]*+\})*+\})*+\}"  # up to three 
 # A longer word, or a full stop, ends the search, so that a price never makes streamed text wait.
 _TERM = rf"(?:{_COMMAND}|{_GROUP}|[A-Za-z]{{1,4}}+(?![A-Za-z])|\.(?! )|[0-9 +\-*/=<>^_()\[\]|,!':\p{{Greek}}\p{{Sm}}°])"
 _FORMULA = pattern(
-    r"\$\$(?<tex>[^$]{1,500})\$\$"
+    r"\$\$(?<tex>(?:[^$.]|\.(?! [A-Za-z])){1,500})\$\$"
     rf"|\\\((?<tex>{_TERM}{{1,200}})\\\)"
     rf"|\\\[(?<tex>(?:{_TERM}|[\n&]|\\\\){{1,300}})\\\]"
     rf"|\$(?! |[0-9][0-9.,]* [A-Za-z]{{2}})(?<tex>{_TERM}{{1,200}})(?<![ (\-/])\$(?![0-9A-Za-z$])"
 )
+_PROSE = pattern(r"(?=.*\p{L}{5})[^\\=^_+]*")  # as between two $$ price ratings
 
 
 def reasoning(ahead: Lookahead) -> bool:
@@ -57,7 +58,7 @@ def formula(ahead: Lookahead, before: str) -> str | None:
     """The LaTeX of a formula that is next, which is then taken."""
     if ahead.peek() == "$" and (before[-1] == "$" or (before[-1].isascii() and before[-1].isalnum())):
         return None
-    if not (found := ahead.match(_FORMULA)):
+    if not (found := ahead.match(_FORMULA)) or _PROSE.fullmatch(found["tex"]):
         return None
     ahead.take(len(found[0]))
     return " ".join(found["tex"].split())

@@ -3,6 +3,7 @@
 import regex
 
 from ..characters import Match, Rules, after, before, one_of, pattern, table
+from .cldr import DECIMAL
 
 _DIGITS = str.maketrans("0123456789.", "零一二三四五六七八九点")
 _CODE_DIGITS = str.maketrans("0123456789", "零幺二三四五六七八九", "-")
@@ -29,7 +30,6 @@ _MEASURE = (
 )
 _NAMED_BY_ORDER = r"(?:年[级級]|次方|分之)"
 
-_N = r"(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)"
 _START = r"(?<![0-9]|[0-9][.,])"
 _UNIT = rf"{one_of(_UNITS)}(?![A-Za-z])"
 _NO_AMOUNT = rf"(?![0-9%]|[.,][0-9]|{_MEASURE}|多|{_UNIT})"
@@ -197,8 +197,8 @@ _RULES = Rules(
     (r"(?<=[0-9])[\-–—](?=\p{Sc})", "到"),
     (rf"{_START}([0-9]{{1,2}}(?::[0-9]{{2}}){{0,2}}) ?(?i:([ap])\.?m\.?)(?![A-Za-z])", _half_day),
     (rf"{_START}[0-9]+(?::[0-9]+)+", _colon),
-    (rf"{_START}({_N})[\-–—到]({_N})%", r"\1%到\2%"),
-    (rf"{_START}{_N}(?:[\-–—]{_N})+", _hyphen),
+    (rf"{_START}({DECIMAL})[\-–—到]({DECIMAL})%", r"\1%到\2%"),
+    (rf"{_START}{DECIMAL}(?:[\-–—]{DECIMAL})+", _hyphen),
     (r"(?<=[0-9)）]) [\-−] (?=[0-9])|(?<=[0-9])−(?=[0-9])", "减"),
     (r"(?<![0-9A-Za-z)%])[\-−](?=\p{Sc}?[0-9])(?<!零下.)", "负"),
     (r"(?<=[约約])~|(?<=零下)[\-−]", ""),
@@ -209,16 +209,17 @@ _RULES = Rules(
     ),
     # Amounts
     (
-        rf"({one_of(_CURRENCIES)}) ?({_N}(?:到{_N})?多?[百千]?[万萬亿億]*)(?:[美欧歐]?元|美金|英镑|[块塊]钱?)?",
+        rf"({one_of(_CURRENCIES)}) ?({DECIMAL}(?:到{DECIMAL})?多?[百千]?[万萬亿億]*)"
+        r"(?:[美欧歐]?元|美金|英镑|[块塊]钱?)?",
         lambda m: m[2] + _CURRENCIES[m[1]],
     ),
     (r"(?<=[0-9]) ?([¥$€£])", lambda m: _CURRENCIES[m[1]]),
-    (rf"{_START}({_N}) ?([%‰])", lambda m: ("百分之" if m[2] == "%" else "千分之") + _number(m[1])),
+    (rf"{_START}({DECIMAL}) ?([%‰])", lambda m: ("百分之" if m[2] == "%" else "千分之") + _number(m[1])),
     (rf"{_START}(?<!/)([0-9]+) ?/ ?([0-9]+)(?![0-9/]|\.[0-9])", _fraction),
     (r"(?<=[0-9])w(?![A-Za-z])", "万"),
     (rf"(?<=[0-9][万萬]?(?:{one_of(_UNITS)}/)?)({one_of(_UNITS)})([²³]|(?<=m)[23](?![0-9])|)(?![A-Za-z])", _measure),
     (r"(?<=[0-9][\p{Han}]{1,4})/(?=\p{Han})", "每"),
-    (_N, _plain_number),
+    (DECIMAL, _plain_number),
 )
 _LONE_SIGNS = pattern(r" ?([×÷≠≈≤≥⩽⩾≦≧±]) ?")
 

@@ -1,5 +1,6 @@
 """Numbers and units in words, from Unicode's locale data."""
 
+from collections.abc import Callable
 from functools import cache
 
 from babel.units import format_unit
@@ -8,6 +9,7 @@ from unicode_rbnf import RbnfEngine
 from ..characters import one_of, table
 
 MAX_DIGITS = 12  # a longer number is more likely a code
+DECIMAL = r"(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)"
 
 UNITS = table(
     "%=concentr-percent, °C=temperature-celsius, km/h=speed-kilometer-per-hour, km²=area-square-kilometer,"
@@ -26,6 +28,14 @@ def spell(value: int, language: str, form: str = "numbering") -> str:
     """`form` names one of the language's rule sets, such as "cardinal-feminine"."""
     words = _engine(language).format_number(value, ruleset_names=[f"spellout-{form}"]).text
     return words.replace("\xad", "")
+
+
+def decimal(written: str, cardinal: Callable[[int], str], point: str) -> str:
+    """What `DECIMAL` matches, with its fraction digit by digit. One that looks like a code stays as written."""
+    whole, _, fraction = written.replace(",", "").partition(".")
+    if len(whole) > MAX_DIGITS or (whole[0] == "0" and len(whole) > 1):
+        return written
+    return cardinal(int(whole)) + point * bool(fraction) + "".join(cardinal(int(digit)) for digit in fraction)
 
 
 def with_unit(words: str, value: float, unit: str, language: str) -> str:

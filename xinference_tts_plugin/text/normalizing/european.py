@@ -3,6 +3,7 @@
 A number keeps its digits where its gender or case depends on words that we do not know. The model then chooses.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,13 +11,13 @@ import regex
 from babel import Locale
 from babel.dates import get_month_names
 
-from ..characters import Match, Rules, after, before, one_of, table
+from ..characters import Match, Rule, Rules, after, before, one_of, pattern, table
 from . import russian
 from .cldr import MAX_DIGITS, UNIT, spell, with_unit
 
 
 @dataclass(frozen=True)
-class Wording:
+class Phrases:
     comma: str
     minus: str
     date: str  # a format for a day, a month's name and a year
@@ -27,28 +28,28 @@ class Wording:
 
 
 LANGUAGES = {
-    "de": Wording(
+    "de": Phrases(
         "Komma", "minus", "{}. {} {}", r"\w*(?:code|nummer)|PIN|TAN|PLZ|Postleitzahl",
         table("€=Euro, $=Dollar, £=Pfund, ¥=Yen, ₽=Rubel, CHF=Franken"), "{} {}",
     ),
-    "fr": Wording(
+    "fr": Phrases(
         "virgule", "moins", "{} {} {}", r"code(?: \w+){0,2}|PIN",
         table("€=euro/euros, $=dollar/dollars, £=*livre/livres, ¥=yen/yens, CHF=franc/francs"), "{} {}", "de ",
     ),
     # In most of the Spanish-speaking world, $ is a peso.
-    "es": Wording(
+    "es": Phrases(
         "coma", "menos", "{} de {} de {}", r"código(?: \w+){0,2}|clave|PIN",
         table("€=euro/euros, US$=dólar/dólares, £=*libra/libras, ¥=yen/yenes"), "{} con {}", "de ",
     ),
-    "pt": Wording(
+    "pt": Phrases(
         "vírgula", "menos", "{} de {} de {}", r"código(?: \w+){0,2}|senha|PIN",
         table("€=euro/euros, R$=real/reais, $=dólar/dólares, £=*libra/libras, ¥=iene/ienes"), "{} e {}", "de ",
     ),
-    "it": Wording(
+    "it": Phrases(
         "virgola", "meno", "{} {} {}", r"codice(?: \w+){0,2}|PIN|CAP",
         table("€=euro, $=dollaro/dollari, £=*sterlina/sterline, ¥=yen, CHF=franco/franchi"), "{} e {}", "di ",
     ),
-    "ru": Wording(
+    "ru": Phrases(
         "запятая", "минус", "{} {} {} года", r"код(?: \w+)?|пароль|индекс",
         table("₽=рубль/рубля/рублей, €=евро, $=доллар/доллара/долларов, £=фунт/фунта/фунтов"), "{} {}",
     ),
@@ -63,19 +64,26 @@ _START = r"(?<![\w$€£¥₽]|[0-9][.,:/\-– ]|\p{L}-|[$€£¥₽] )"
 _END = r"(?![\w°ºª%]|[.,:/\-– ][0-9]|-\p{L}| ?[$€£¥₽])"
 _DAY, _MONTH = "(?:3[01]|[12][0-9]|0?[1-9])", "(?:1[0-2]|0?[1-9])"
 _HOUR, _MINUTE = "(2[0-4]|[01]?[0-9])", "([0-5][0-9])"
+_MASCULINE = (
+    r"(?:euro|d[óo]lar(?:e)?|dollar|peso|año|ano|an|d[íi]a|jour|minuto|segundo|mes(?:e)?|metro|(?:kiló|quilô)metro|kilo)s?"
+    r"|reais|ann[oi]|giorn[oi]|minuti|dollari"
+)
+_YEAR_BEFORE = pattern(r"(?i)\b(?:en|em|nel|año|ano) $")
+_GERMAN_PREPOSITION = pattern(r"\b(?:für|um|mit|von|ab|bei|zu|nach|auf|unter|über) $")
+_NO_NOUN = one_of("y e et und o ou oder de di du del a à en em por per par pour es est é è ist")
 
 
 class _Reader:
     def __init__(self, language: str) -> None:
         self.language = language
-        self.wording = wording = LANGUAGES[language]
+        self.phrases = phrases = LANGUAGES[language]
         self.months = get_month_names("wide", locale=language)
         month = f"(?i:{one_of(self.months.values())})"
         self.rules = Rules(
             (rf"{_START}([0-9]{{4}})-({_MONTH})-({_DAY}){_END}", lambda m: self._date(m[3], m[2], m[1])),
             (rf"{_START}({_DAY})([./\-])({_MONTH})\2([0-9]{{4}}){_END}", lambda m: self._date(m[1], m[3], m[4])),
-            (rf"(?i)\b(?:{wording.code})(?: (?:ist|lautet|est|es|é|è)| ?[:—])? \K[0-9]{{4,}}{_END}", self._digits),
-            (r"(?<![\w)])[\-−](?=[0-9])", f"{wording.minus} "),
+            (rf"(?i)\b(?:{phrases.code})(?: (?:ist|lautet|est|es|é|è)| ?[:—])? \K[0-9]{{4,}}{_END}", self._digits),
+            (r"(?<![\w)])[\-−](?=[0-9])", f"{phrases.minus} "),
             *self._calendar(month),
             (
                 rf"({_SIGN}) ?({_N})( {_MILLIONS})?(?![.,]?[0-9]|\p{{L}}| mil\b)",
@@ -86,7 +94,7 @@ class _Reader:
             (rf"{_START}{_N}{_END}", self._plain),
         )
 
-    def _calendar(self, month: str) -> list:
+    def _calendar(self, month: str) -> Sequence[Rule]:
         """The rules for days and times, which each language says in its own way."""
         say = self._say
         if self.language == "ru":
@@ -110,6 +118,7 @@ class _Reader:
             ]
         first = {"fr": "premier", "es": "primero", "pt": "primeiro", "it": "primo"}[self.language]
         hours = {"fr": "heure/heures", "pt": "hora/horas"}.get(self.language)
+        with_h = f" ?h(?: ?{_MINUTE})?" if hours else "((?!))"  # 14h30
         joint = {"fr": "", "es": " y", "pt": " e", "it": " e"}[self.language]
 
         def time(m: Match) -> str:
@@ -120,11 +129,7 @@ class _Reader:
         return [
             (rf"{_START}0?1(?:er|\.?[º°])?(?= (?:de )?{month}\b)", first),
             (rf"{_START}{_DAY}(?= (?:de )?{month}\b)", lambda m: say(m[0])),
-            (
-                rf"{_START}{_HOUR}(?::{_MINUTE}(?: ?h(?:oras|eures)?)?"
-                rf"| ?h(?: ?{_MINUTE})?(?<={'' if hours else '(?!)'})){_END}",
-                time,
-            ),
+            (rf"{_START}{_HOUR}(?::{_MINUTE}(?: ?h(?:oras|eures)?)?|{with_h}){_END}", time),
         ]
 
     def _say(self, digits: str, form: str = "numbering") -> str:
@@ -137,7 +142,7 @@ class _Reader:
         return " ".join(map(self._say, m[0]))
 
     def _date(self, day: str, month: str, year: str) -> str:
-        return self.wording.date.format(int(day), self.months[int(month)], year)
+        return self.phrases.date.format(int(day), self.months[int(month)], year)
 
     def _form(self, forms: str, value: float) -> str:
         names = forms.lstrip("*").split("/")
@@ -155,19 +160,19 @@ class _Reader:
             return None
         by_digit = self.language == "de" or fraction[0] == "0" or len(fraction) > 2
         decimals = " ".join(map(self._say, fraction if by_digit else [fraction]))
-        return f"{self._say(whole)} {self.wording.comma} {decimals}"
+        return f"{self._say(whole)} {self.phrases.comma} {decimals}"
 
     def _count(self, written: str, forms: str) -> str | None:
         words = self._number(written, "cardinal-feminine" if forms.startswith("*") else "cardinal-masculine")
         return words and self._linked(words, self._form(forms, _value(written)))
 
     def _linked(self, words: str, name: str) -> str:
-        of = self.wording.of if regex.search(f"{_MILLIONS}$", words) else ""
+        of = self.phrases.of if regex.search(f"{_MILLIONS}$", words) else ""
         return f"{words} {of}{name}".replace("de euro", "d'euro" if self.language == "fr" else "de euro")
 
     def _money(self, m: Match, amount: str, millions: str | None, sign: str) -> str:
         sign = _SPELLINGS.get(sign, sign)
-        forms = self.wording.currencies.get(sign) or self.wording.currencies.get(sign.removeprefix("US"))
+        forms = self.phrases.currencies.get(sign) or self.phrases.currencies.get(sign.removeprefix("US"))
         if not forms or not self._is_nominative(m, amount):
             return m[0]
         stop = "." * (m[0].endswith(".") and not after(m))
@@ -176,12 +181,12 @@ class _Reader:
             return self._linked(words + millions, self._form(forms, 5)) if words else m[0]
         whole, _, cents = amount.partition(",")
         if len(cents) != 2:
-            return ((words := self._count(amount, forms)) and words + stop) or m[0]
+            whole, cents = amount, "00"
         if not (words := self._count(whole, forms)):
             return m[0]
         if cents != "00":
             named = table(_CENTS[self.language]).get(sign) if self.language in _CENTS else None
-            words = self.wording.cents.format(
+            words = self.phrases.cents.format(
                 words, self._count(cents.lstrip("0"), named) if named else self._say(cents)
             )
         return words + stop
@@ -194,9 +199,7 @@ class _Reader:
 
     def _is_nominative(self, m: Match, amount: str) -> bool:
         if self.language == "de":  # ein Euro, für einen Euro, mit einem Euro
-            return _value(amount) != 1 or not regex.search(
-                r"\b(?:für|um|mit|von|ab|bei|zu|nach|auf|unter|über) $", before(m)
-            )
+            return _value(amount) != 1 or not _GERMAN_PREPOSITION.search(before(m))
         return self.language != "ru" or russian.is_nominative(before(m))
 
     def _plain(self, m: Match) -> str:
@@ -212,19 +215,10 @@ class _Reader:
         forms = {self._number(m[0], form) for form in ("cardinal-masculine", "cardinal-feminine")}
         if regex.fullmatch(_MASCULINE, following[1]) and self.language != "de":
             return self._linked(self._number(m[0], "cardinal-masculine") or words, "").rstrip()
-        is_year = regex.fullmatch("1[0-9]{3}|20[0-9]{2}", m[0]) and regex.search(
-            r"(?i)\b(?:en|em|nel|año|ano) $", before(m)
-        )
+        is_year = regex.fullmatch("1[0-9]{3}|20[0-9]{2}", m[0]) and _YEAR_BEFORE.search(before(m))
         if is_year or regex.fullmatch(_NO_NOUN, following[1]):
             return words
         return words if forms == {words} and not regex.search(f"{_MILLIONS}$", words) else m[0]
-
-
-_MASCULINE = (
-    r"(?:euro|d[óo]lar(?:e)?|dollar|peso|año|ano|an|d[íi]a|jour|minuto|segundo|mes(?:e)?|metro|(?:kiló|quilô)metro|kilo)s?"
-    r"|reais|ann[oi]|giorn[oi]|minuti|dollari"
-)
-_NO_NOUN = one_of("y e et und o ou oder de di du del a à en em por per par pour es est é è ist")
 
 
 def _value(written: str) -> float:

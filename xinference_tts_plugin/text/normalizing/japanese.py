@@ -1,11 +1,10 @@
 """Numbers, dates, money and units in Japanese. Kanji numerals leave the sound of each counter to the model."""
 
 from ..characters import Match, Rules, table
-from .cldr import MAX_DIGITS, UNIT, spell, with_unit
+from .cldr import DECIMAL, UNIT, decimal, spell, with_unit
 
 _CURRENCIES = table("¥=円, $=ドル, €=ユーロ, £=ポンド, ₩=ウォン")
 _DIGITS = ["ゼロ", "イチ", "ニー", "サン", "ヨン", "ゴー", "ロク", "ナナ", "ハチ", "キュウ"]
-_N = r"(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)"
 _START = r"(?<![0-9A-Za-z]|[0-9][.,:/\-]|[A-Za-z][ \-])"  # after a Latin name, a number is often said in English
 _END = r"(?![0-9A-Za-z]|[.,:/\-][0-9])"
 
@@ -19,10 +18,7 @@ def _digits(m: Match) -> str:
 
 
 def _number(text: str) -> str:
-    whole, _, fraction = text.replace(",", "").partition(".")
-    if len(whole) > MAX_DIGITS or (whole[0] == "0" and len(whole) > 1):
-        return text
-    return cardinal(int(whole)) + (f"点{''.join(cardinal(int(digit)) for digit in fraction)}" if fraction else "")
+    return decimal(text, cardinal, "点")
 
 
 def _time(m: Match) -> str:
@@ -43,9 +39,9 @@ verbalize = Rules(
     ),
     (r"(?<=[0-9][時分日月年%]?)[~～〜](?=[0-9])", "から"),
     (rf"{_START}([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9]))?{_END}(?!で[勝負敗])", _time),
-    (rf"([¥$€£₩]) ?({_N}[万億兆]?)円?", lambda m: m[2] + _CURRENCIES[m[1]]),
+    (rf"([¥$€£₩]) ?({DECIMAL}[万億兆]?)円?", lambda m: m[2] + _CURRENCIES[m[1]]),
     (r"(?<![0-9A-Za-z])[\-−](?=[0-9])", "マイナス"),
-    (rf"{_START}({_N}) ?°C", r"\1度"),
-    (rf"{_START}({_N}) ?({UNIT})", lambda m: with_unit(_number(m[1]), 2, m[2], "ja").replace(" ", "")),
-    (rf"{_START}{_N}{_END}", lambda m: _number(m[0])),
+    (rf"{_START}({DECIMAL}) ?°C", r"\1度"),
+    (rf"{_START}({DECIMAL}) ?({UNIT})", lambda m: with_unit(_number(m[1]), 2, m[2], "ja").replace(" ", "")),
+    (rf"{_START}{DECIMAL}{_END}", lambda m: _number(m[0])),
 ).apply

@@ -3,7 +3,7 @@
 import regex
 
 from ..characters import Match, Rules, after, before, table
-from .cldr import MAX_DIGITS, UNIT, spell, with_unit
+from .cldr import DECIMAL, UNIT, decimal, spell, with_unit
 
 _CURRENCIES = table("₩=원, $=달러, €=유로, £=파운드, ¥=엔")
 _SINO = (
@@ -11,7 +11,6 @@ _SINO = (
     r"|킬로|미터|센티|그램|리터|점|차|등|박"
 )
 _NATIVE = r"시간|시|개|명|사람|살|마리|잔|권|병|그릇|켤레|벌|송이|가지|군데|달|번째|곳"
-_N = r"(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)"
 _START = r"(?<![0-9A-Za-z]|[0-9][.,:/\-~]|[A-Za-z][ \-])"
 _END = r"(?![0-9A-Za-z]|[.,:/\-~][0-9])"
 
@@ -25,10 +24,7 @@ def _digits(m: Match) -> str:
 
 
 def _sino(text: str) -> str:
-    whole, _, fraction = text.replace(",", "").partition(".")
-    if len(whole) > MAX_DIGITS or (whole[0] == "0" and len(whole) > 1):
-        return text
-    return cardinal(int(whole)) + (f" 점 {''.join(cardinal(int(digit)) for digit in fraction)}" if fraction else "")
+    return decimal(text, cardinal, " 점 ")
 
 
 def _counted(m: Match) -> str:
@@ -61,9 +57,9 @@ verbalize = Rules(
         rf"{_START}([01]?[0-9]|2[0-4]):([0-5][0-9]){_END}",
         lambda m: f"{int(m[1])}시" + f" {int(m[2])}분" * (m[2] != "00"),
     ),
-    (rf"([₩$€£¥]) ?({_N}[만억조]?)원?", lambda m: f"{m[2]} {_CURRENCIES[m[1]]}"),
+    (rf"([₩$€£¥]) ?({DECIMAL}[만억조]?)원?", lambda m: f"{m[2]} {_CURRENCIES[m[1]]}"),
     (r"(?<![\w])[\-−](?=[0-9])", "마이너스 "),
-    (rf"{_START}({_N}) ?%", r"\1 퍼센트"),
-    (rf"{_START}({_N}) ?({UNIT})", lambda m: with_unit(_sino(m[1]) + " ", 2, m[2], "ko")),
-    (rf"{_START}{_N}{_END}", _counted),
+    (rf"{_START}({DECIMAL}) ?%", r"\1 퍼센트"),
+    (rf"{_START}({DECIMAL}) ?({UNIT})", lambda m: with_unit(_sino(m[1]) + " ", 2, m[2], "ko")),
+    (rf"{_START}{DECIMAL}{_END}", _counted),
 ).apply

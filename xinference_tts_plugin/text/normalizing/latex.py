@@ -9,7 +9,8 @@ import regex
 from ..characters import pattern, table
 
 _TOKEN = pattern(
-    r"\\(?:text|mathrm|operatorname)\w* ?\{[^{}]*\}|\\[A-Za-z]+|\\.|[0-9]+(?:\.[0-9]+|(?:\{,\}|,)[0-9]{3}\b)*|\S"
+    r"\\(?:text|mathrm|operatorname)\w* ?\{[^{}]*\}|\\[A-Za-z]+|\\.|[A-Za-z]{4,}"
+    r"|[0-9]+(?:\.[0-9]+|(?:\{,\}|,)[0-9]{3}\b)*|\S"
 )
 _MAX_DEPTH = 20  # deeper braces are skipped, so that recursion is bounded
 # English / Chinese / any other language
@@ -25,7 +26,7 @@ _PHRASES = table(
     r"\circ=degrees/度/°, \%=%/%/%, negative=minus/负/−, square={} squared/{}的平方/{}², cube={} cubed/{}的立方/{}³,"
     r"power={} to the power of {}/{}的{}次方/{}^{}, index={} sub {}/{}{}/{}{}, from={} from {}/{}从{}/{} {},"
     r"up to={} to {}/{}到{}/{} {}, root=the square root of {}/根号{}/√{}, nth root=the root {} of {}/{}次根号{}/{}√{},"
-    r"fraction={0} over {1}/{1}分之{0}/{0} ÷ {1}"
+    r"fraction={0} over {1}/{1}分之{0}/{0} ÷ {1}, quantity=the quantity {};/{}，/({})"
 )
 _FRACTIONS = (r"\frac", r"\dfrac", r"\tfrac")
 _SILENT = pattern(
@@ -73,6 +74,11 @@ class _Formula:
             return base + self._gap + script
         return self._phrase({"2": "square", "3": "cube"}.get(script, "power"), base, script)
 
+    def _whole(self, words: str) -> str:
+        """A sum is set off, so that it is heard as one quantity."""
+        is_sum = any(self._phrase(sign) in words[1:] for sign in "+-")
+        return self._phrase("quantity", words) if is_sum else words
+
     def _argument(self, depth: int) -> str:
         return self._atom(depth + 1) if self._tokens and depth < _MAX_DEPTH else ""
 
@@ -83,10 +89,10 @@ class _Formula:
         if token in _FRACTIONS:
             top, bottom = self._argument(depth), self._argument(depth)
             is_simple = regex.fullmatch("[0-9] [2-9]", f"{top} {bottom}") and top < bottom and not self._column
-            return f"{top}/{bottom}" if is_simple else self._phrase("fraction", top, bottom)
+            return f"{top}/{bottom}" if is_simple else self._phrase("fraction", self._whole(top), self._whole(bottom))
         if token == r"\sqrt":
             degree = self.sequence("]", depth + 1) if depth < _MAX_DEPTH and self._take("[") else ""
-            radicand = self._argument(depth)
+            radicand = self._whole(self._argument(depth))
             return self._phrase("nth root", degree, radicand) if degree else self._phrase("root", radicand)
         if token in _PHRASES:
             return self._phrase(token)
@@ -98,7 +104,7 @@ class _Formula:
             with suppress(KeyError):
                 return unicodedata.lookup(f"GREEK SMALL LETTER {token[1:].upper().replace('LAMBDA', 'LAMDA')}")
         # A capital keeps a variable from being read as an article or a unit.
-        return token.upper() if token in "aghms" and not self._column else token.lstrip("\\").replace("{,}", ",")
+        return token.upper() if token in tuple("aghms") and not self._column else token.lstrip("\\").replace("{,}", ",")
 
 
 def speak_latex(tex: str, language: str) -> str:

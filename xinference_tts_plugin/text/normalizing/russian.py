@@ -1,10 +1,8 @@
 """What the words around a Russian number show of its case."""
 
-from collections.abc import Callable
-
 import regex
 
-from ..characters import Match, before, one_of
+from ..characters import Match, Rule, before, one_of
 from .cldr import spell
 
 _OBLIQUE = one_of(
@@ -59,7 +57,7 @@ def _time(m: Match) -> str:
     return " ".join([spell(int(m[1]), "ru"), *(spell(int(part), "ru") for part in minutes)])
 
 
-def calendar(month: str) -> list[tuple[str, Callable[[Match], str]]]:
+def calendar(month: str) -> list[Rule]:
     """Rules for days, years and times. `month` is a pattern for the months' names."""
     return [
         # The library gives a round hundred no ordinal ending.
