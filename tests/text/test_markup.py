@@ -41,6 +41,7 @@ def spoken(text, **settings):
         (r"$$Area = width \times h$$", "Area equals width times H"),
         ("Try $$ diners or $$ bars.", "Try $$ diners or $$ bars."),
         (r"It is $\frac{x+1}{2}$.", "It is the quantity x plus one; over two."),
+        ("Then $2x - 1$ is odd.", "Then two X minus one is odd."),
         ("Pay $5-$10, or $5 and 6$.", "Pay five dollars to ten dollars, or five dollars and six dollars."),
         ("$$" + "{" * 400 + "y$$", "y"),
     ],

@@ -18,6 +18,7 @@ Your PIN is 4821. → Your PIN is four eight two one.
 482913 is your login code. → four eight two nine one three is your login code.
 The code is 5000 lines long. → The code is five thousand lines long.
 Order #58203 has 500 units. → Order number five eight two zero three has five hundred units.
+Your booking reference is 77120934. → Your booking reference is seven seven one two zero nine three four.
 Flight 1549 or BA249 → Flight one five four nine or BA two four nine
 Room 302, ext. 4412 → Room three zero two, extension four four one two
 A card ending in 2024 → A card ending in two zero two four

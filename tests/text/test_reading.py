@@ -68,7 +68,11 @@ def test_a_models_tags_pass_through():
         ["The line is\nwrapped here.", "Next one."],
         ["Er kam am 3. Mai zurück.", "Es war kalt."],
         ["« Il est là. »", "Elle part."],
-        ["La Excma. Sra. Díaz vive en los EE. UU. desde niña.", "Es de las FF. AA. de Chile.", "Hoy no está."],
+        [
+            "La Excma. Sra. Díaz vive en los EE. UU. desde niña.",
+            "Es de las FF. AA. de Chile.",
+            "Data del 50 a. C. y no está.",
+        ],
         ["행사는 2025. 3. 14. 오후에 열립니다.", '"조심해!" 하고 형이 외쳤다.', '"왜?" 라고 물었다.'],
         ["她说：“走吧！”", "我们走了。"],
     ],

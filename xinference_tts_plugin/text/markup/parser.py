@@ -43,8 +43,8 @@ _BLOCK = pattern(
     r"(?i)</?(?:p|div|h[1-6]|[uod]l|li|d[dt]|hr|tr|table|thead|tbody|pre|blockquote|details|summary|section|center"
     rf"|html|body|think){_ATTRIBUTES}"
 )
-_GAP = pattern(rf"(?i)</?(?:br|td|th|img|sup){_ATTRIBUTES}")
-_INLINE = pattern(rf"(?i)</?(?:[abius]|em|strong|span|code|kbd|small|del|ins|font|cite|abbr){_ATTRIBUTES}")
+_GAP = pattern(rf"(?i)</?(?:br|td|th|img|sup|s){_ATTRIBUTES}")
+_INLINE = pattern(rf"(?i)</?(?:[abiu]|em|strong|span|code|kbd|small|del|ins|font|cite|abbr){_ATTRIBUTES}")
 _HTML: list[tuple[regex.Pattern[str], str | Break]] = [(_BLOCK, Break()), (_GAP, " "), (_INLINE, ""), (_COMMENT, "")]
 _ENTITY = pattern(r"&#?\w{2,8};")
 _RUNS = {mark: pattern(rf"\{mark}+") for mark in "*_~`"}

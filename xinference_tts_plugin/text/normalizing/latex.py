@@ -108,4 +108,5 @@ class _Formula:
 
 
 def speak_latex(tex: str, language: str) -> str:
-    return _Formula(tex, language).sequence()
+    words = regex.sub("([;，])+", r"\1", _Formula(tex, language).sequence()).rstrip(";，")
+    return regex.sub(r"(?<=[0-9)] ?)x(?![a-z])", "X", words)  # or 2x would be "two times"

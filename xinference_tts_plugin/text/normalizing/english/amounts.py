@@ -187,7 +187,7 @@ AMOUNTS = Rules(
     (
         rf"(?<sign>{MONEY}) ?(?<amount>{NUMBER})(?:[\-–](?<upper>{NUMBER}))?"
         rf"(?:[ \-]?(?<scale>{_BIG}|(?<![ \-])(?i:{one_of(_SCALES)})|bn|[bB](?!-))\b)?"
-        rf"(?: (?:(?<code>USD|EUR|GBP)|(?<name>{_CURRENCY_NAME}))\b)?",
+        rf"(?: (?<code>USD|EUR|GBP)\b)?(?: (?<name>{_CURRENCY_NAME})\b)?",
         _money,
     ),
     (rf"{START}({NUMBER}) ?({_SIGN})", lambda m: _count(m[1], _CURRENCIES[m[2]].partition("/")[0])),

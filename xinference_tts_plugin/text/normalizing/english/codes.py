@@ -75,7 +75,7 @@ CODES = Rules(
     (rf"(?i)\b(?:call|dial|text|phone|ring)(?: us| me)?(?: at| on)? \K(?![0-9]+00\b){_GROUPS}{END}", _code),
     # After these, a round number or a year is more likely an amount.
     (
-        rf"(?i)(?:\b(?:{_NUMBERED}:?|enter|type|(?<!total |the )number(?: is)?|end(?:s|ing) (?:in|with)) )\K"
+        rf"(?i)(?:\b(?:{_NUMBERED}(?::| is)?|enter|type|(?<!total |the )number(?: is)?|end(?:s|ing) (?:in|with)) )\K"
         rf"(?!{YEAR}\b|[0-9]+00\b)[0-9]{{4,}}(?:-[0-9]+)*{END}",
         _code,
     ),

@@ -18,7 +18,7 @@ _HALF_DAY = r" ?[apAP]\.?[mM]\b"
 
 _DATE_BEFORE = pattern(
     r"(?i)\b(?:(on|due|dated?|deadline|born|until|till|through|thru|since|starting|starts|ends|effective"
-    r"|as of|scheduled"
+    r"|as of|scheduled|closed|open"
     r"|(?:mon|tues?|wed|wednes|thu|thurs?|fri|sat|satur|sun)(?:day)?|today|tomorrow|birthday|appointment|meeting)"
     r"|by|from|before|after|between)(?: is| was| for)?[.,:]? $"
 )
