@@ -20,7 +20,7 @@ def tokens(text):
     return re.findall(r"\s*\S{1,4}", text)
 
 
-async def pipecat(endpoint, model, *, interrupt=False, voice=None, **arguments):
+async def pipecat(endpoint, model, *, interrupt=False, voice=None, options=(), **arguments):
     from pipecat.frames import frames as f
     from pipecat.tests.utils import SleepFrame, run_test
 
@@ -39,7 +39,8 @@ async def pipecat(endpoint, model, *, interrupt=False, voice=None, **arguments):
             yield frame
 
     pushed = set()
-    service = XinferenceTTSService(endpoint, model, voice=voice, sample_rate=16000, options={"seed": 1}, **arguments)
+    options = dict(options, seed=1)
+    service = XinferenceTTSService(endpoint, model, voice=voice, sample_rate=16000, options=options, **arguments)
     service.add_event_handler("on_after_push_frame", lambda _, frame: pushed.add(type(frame)))
     down, up = await run_test(service, frames_to_send=conversation(), start_timeout=60)
     words = [frame for frame in down if isinstance(frame, f.TTSTextFrame)]
@@ -133,6 +134,7 @@ async def main(endpoint, model):
         "pipecat-untimed": lambda: pipecat(endpoint, model, word_timestamps=False),
         "pipecat-interrupted": lambda: pipecat(endpoint, model, interrupt=True),
         "pipecat-refused": lambda: pipecat(endpoint, model, voice="nobody"),
+        "pipecat-option": lambda: pipecat(endpoint, model, options={"voice": "nobody"}),
         "livekit": lambda: livekit(endpoint, model),
         "livekit-session": lambda: livekit_session(endpoint, model),
         "livekit-refused": lambda: livekit(endpoint, model, voice="nobody"),

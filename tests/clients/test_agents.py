@@ -125,4 +125,5 @@ def test_livekit_cuts_its_history_where_the_agent_was_interrupted(outcomes):
 
 def test_a_refusal_reaches_the_frameworks_through_our_services(outcomes):
     assert "Unknown voice 'nobody'" in outcomes["pipecat-refused"]["errors"][0]
+    assert "Unknown voice 'nobody'" in outcomes["pipecat-option"]["errors"][0]
     assert "APIError: Unknown voice 'nobody'" in outcomes["livekit-refused"]["raised"]

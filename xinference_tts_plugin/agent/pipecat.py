@@ -83,7 +83,7 @@ class XinferenceTTSService(TTSService):
 
     def _request_settings(self) -> dict[str, Any]:
         chosen = self._settings
-        named = {"model": chosen.model, "voice": chosen.voice, "language": chosen.language}
+        named = {name: value for name in ("model", "voice", "language") if (value := getattr(chosen, name)) is not None}
         return {**chosen.extra, **named, "sample_rate": self.sample_rate, "word_timestamps": self._word_timestamps}
 
     async def _speak(self, context_id: str, pieces: asyncio.Queue[str | None]) -> None:
