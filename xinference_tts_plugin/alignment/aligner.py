@@ -17,7 +17,7 @@ import soxr
 from anyascii import anyascii
 
 from ..errors import InvalidRequest
-from ..text.characters import pattern
+from ..text.characters import KANA, pattern
 from ..utils.extras import missing_extra
 from ..utils.pretrained import from_pretrained
 from .times import Spans
@@ -26,14 +26,14 @@ DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 MODEL_VARIABLE = "XINFERENCE_TTS_ALIGNER"
 RATE = 16_000
 WINDOW = 30 * RATE  # samples that are heard at once, since attention's cost is quadratic
-PADDING = 0.1  # seconds of silence at each end, without which the first sound is missed
+PADDING = 0.1  # seconds of silence at each end, since a trimmed segment has almost none
 RELEASE = 0.06  # seconds that a word goes on after its last letter
 SHORTEST_PAUSE = 0.2  # seconds. A word lasts until the next one, unless they are this far apart
 LOWEST_LOG_PROBABILITY = -12.0  # so that one letter that is not heard cannot pull its neighbours away
 WILDCARDS = 3  # for a character
 
 _TAG = pattern(r"\[[a-z_\-]{4,}\]|</?\w+>")
-_KANA = pattern(r"[\p{Hiragana}\p{Katakana}]")
+_KANA = pattern(KANA)
 _HAN = pattern(r"\p{Han}")
 
 

@@ -29,8 +29,6 @@ LOUDNESS_LOOK_AHEAD = 5.0  # seconds
 NOTHING_TO_SAY = 0.25  # seconds of silence: clients send empty fragments routinely, and an error would end their reply
 _ALIGNED = Bookmark("", -1)  # in the queue: wakes the reader, since more words have their times
 
-Part = Segment | Pause | Bookmark
-
 
 @dataclass(frozen=True)
 class SpokenSegment:
@@ -76,7 +74,7 @@ class RequestPipeline:
         self._ended: float | None = None
         engine.admit(self.listener)
 
-    def begin(self, parts: Iterable[Part], speaker_for: Callable[[str | None], Speaker]) -> None:
+    def begin(self, parts: Iterable[Segment | Pause | Bookmark], speaker_for: Callable[[str | None], Speaker]) -> None:
         threading.Thread(target=self._feed, args=(parts, speaker_for), name="tts-feeder", daemon=True).start()
 
     @property
@@ -91,7 +89,7 @@ class RequestPipeline:
         self._window.release()
         self._submitted.put(None)
 
-    def _feed(self, parts: Iterable[Part], speaker_for: Callable[[str | None], Speaker]) -> None:
+    def _feed(self, parts: Iterable[Segment | Pause | Bookmark], speaker_for: Callable[[str | None], Speaker]) -> None:
         first_jobs: dict[str | None, Job] = {}
         seeds = (guard.derived_seed(self.request.seed, turn) for turn in itertools.count())
         try:

@@ -34,16 +34,13 @@ class _Pending(NamedTuple):
 class Timeline:
     def __init__(self, has_words: bool) -> None:
         self.has_words = has_words  # the caller asked for them
-        self.begun: deque[Cue] = deque(
-            maxlen=8
-        )  # the latest segments as they were expected to go, for a server to take
+        self.begun: deque[Cue] = deque(maxlen=8)  # the latest segments with estimated times, for a server to take
         self.cues: list[Cue] = []
         self.marks: list[Mark] = []
         self._pending: deque[_Pending] = deque()
-        self._futures: weakref.WeakSet[Future[Spans | None]] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._expected = self._actual = 0.0  # seconds of the segments so far
-        self.cancel = weakref.finalize(self, _cancel, self._futures)
+        self.cancel = weakref.finalize(self, _cancel, self._pending)
 
     def begin(self, segment: Segment, start: float, speed: float) -> None:
         pace = self._actual / self._expected if self._expected else 1.0
@@ -59,8 +56,6 @@ class Timeline:
     ) -> None:
         self._expected += usual_seconds(segment) / speed
         self._actual += span[1] - span[0]
-        if spans:
-            self._futures.add(spans)
         self._pending.append(_Pending(segment, *span, bookmarks, spans, speed))
 
     def mark(self, bookmarks: Sequence[Bookmark], time: float) -> None:
@@ -102,6 +97,7 @@ class Timeline:
             self.marks.append(Mark(name, word.start if word else cue.end, cue.estimated and is_inside))
 
 
-def _cancel(futures: weakref.WeakSet[Future[Spans | None]]) -> None:
-    for future in list(futures):
-        future.cancel()
+def _cancel(pending: deque[_Pending]) -> None:
+    for item in list(pending):
+        if item.spans:
+            item.spans.cancel()

@@ -11,6 +11,7 @@ Replacement: TypeAlias = str | Callable[[Match], str]
 Rule: TypeAlias = tuple[str, Replacement]
 
 CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
+KANA = r"[\p{Hiragana}\p{Katakana}]"
 UNSPACED = rf"[{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]"  # written with no spaces between words
 SPACED = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
 

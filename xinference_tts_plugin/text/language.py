@@ -2,7 +2,7 @@
 
 import re
 
-from .characters import CJK, pattern
+from .characters import CJK, KANA, pattern
 
 _CODES = {
     "arabic": "ar",
@@ -54,7 +54,7 @@ _WEAK = frozenset(
 _LATIN_WORD = pattern(r"\p{Latin}[\p{Latin}\p{M}]*")
 _NO_PROSE = pattern(r"://|[@\\^_{]")  # an address or a formula
 _CJK = pattern(CJK)
-_KANA = pattern(r"[\p{Hiragana}\p{Katakana}]")
+_KANA = pattern(KANA)
 _OTHER_LETTER = pattern(rf"[\p{{L}}--[\p{{Latin}}\p{{Common}}{CJK}]]")
 _SCRIPTS = {"ko": "Hangul", "ru": "Cyrillic", "ar": "Arabic", "el": "Greek", "hi": "Devanagari", "th": "Thai"}
 _NOT_RUSSIAN = pattern(r"(?i)[\p{Cyrillic}--[а-яё]]|ъ[^еёюя]")  # Bulgarian has the latter

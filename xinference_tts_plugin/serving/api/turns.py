@@ -9,6 +9,7 @@ from typing import Any
 
 from fastapi import HTTPException
 
+from ...text.lookahead import MAX_LOOKAHEAD
 from ...text.markup import voices_mentioned
 from ...text.segments import FLUSH
 from ...voices import Directory, Library
@@ -17,7 +18,6 @@ from . import replicas, speech
 from .access import RunningModel
 from .transcript import Transcript
 
-_LONGEST_TAG = 2048
 _OPENS = re.compile(r"[\[<]")
 _OPEN_TAG = re.compile(r"\[[^\[\]]*$|<[^<>]*$")
 _SENTENCE_FIELDS = ("start", "end", "source", "problem")
@@ -110,7 +110,7 @@ class Turn:
 
     def _new_voices(self, text: str, model: str) -> Directory | None:
         """A tag may be split across messages, so one that is still open is read again with the next."""
-        still_open = _OPEN_TAG.search(text[-_LONGEST_TAG:])
+        still_open = _OPEN_TAG.search(text[-MAX_LOOKAHEAD:])
         self._open_tag = still_open[0] if still_open else ""
         names = set(voices_mentioned(text)) - self._named
         self._named |= names
