@@ -8,10 +8,12 @@ from tempfile import mkdtemp
 
 from tests.books.epubs import epub
 from tests.books.humming import Hummer
+from tests.books.typeset import docx, line, paragraph, pdf
 from xinference_tts_plugin.books import Output, narrate, open_document
-from xinference_tts_plugin.books.container import MAX_MEMBERS, MAX_TAGS
-from xinference_tts_plugin.books.documents import MAX_CHAPTERS, MAX_LINES
-from xinference_tts_plugin.books.markdown import MAX_BLOCKS
+from xinference_tts_plugin.books.reading.container import MAX_MEMBERS, MAX_TAGS
+from xinference_tts_plugin.books.reading.documents import MAX_LINES
+from xinference_tts_plugin.books.reading.manuscript import MAX_CHAPTERS
+from xinference_tts_plugin.books.reading.markdown import MAX_BLOCKS
 from xinference_tts_plugin.text.files import MAX_TEXT_BYTES
 
 from . import Case
@@ -50,9 +52,9 @@ def epub_chapters(count: int) -> Path:
     return saved("book.epub", epub(pages, [(name, name) for name in pages], version=2))
 
 
-def narrating(name: str, per_chapter: bool = False) -> Callable[[Path], object]:
+def narrating(name: str, per_chapter: bool = False, master: str | None = None) -> Callable[[Path], object]:
     def work(path: Path) -> object:
-        output = Output(path.with_name(name), per_chapter)
+        output = Output(path.with_name(name), per_chapter, master=master)
         return narrate(open_document(path), Hummer(), output, path.parent / "work", {})
 
     return work
@@ -74,6 +76,21 @@ CASES = [
     reading("txt-hyphens", text("a-"), 250_000),
     reading("txt-short-lines", text("a\n"), 20_000, MAX_LINES + 1),
     reading("txt-chapters", plain_chapters, 1000, MAX_CHAPTERS + 1),
+    reading(
+        "txt-numbered",
+        lambda count: saved("book.txt", "".join(f"{n % 90 + 1}\n\nIt rained.\n\n" for n in range(count))),
+        1500,
+    ),
+    reading("txt-open-notes", text("Rain[1] [Footnote 1: a [Illustration *\n\n"), 3000),
+    reading("txt-captions", text("Contents\n\n"), 5000),
+    Case(
+        "pdf-pages",
+        open_document,
+        lambda count: saved("b.pdf", pdf([[line(LINE, 700 - 12 * n) for n in range(40)]] * count)),
+        30,
+    ),
+    Case("docx-paragraphs", open_document, lambda count: saved("b.docx", docx(paragraph(LINE) * count)), 1000),
+    reading("epub-nested-math", page("<math><mi>a</mi>", "</math>"), 5000),
     reading("md-prose", text(f"## Day\n\n{PARAGRAPH}", "md"), 1500),
     reading("md-one-paragraph", text(LINE, "md"), 7000),
     reading(
@@ -102,5 +119,6 @@ CASES = [
     refusing("epub-nested-xml", lambda: package("<title>a" * 400_000 + "</title>" * 400_000)),
     Case("narrate-chapters", narrating("out.m4b"), plain_chapters, 100),
     Case("narrate-file-per-chapter", narrating("out.wav", per_chapter=True), plain_chapters, 100),
+    Case("narrate-mastered", narrating("out.mp3", master="acx"), text(PARAGRAPH), 15),
     Case("narrate-no-spaces", narrating("out.wav"), text("a"), 20_000),
 ]

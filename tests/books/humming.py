@@ -5,9 +5,16 @@ import zlib
 import numpy as np
 
 from tests.support.signals import wav_bytes
+from xinference_tts_plugin.books.script import write_script
 from xinference_tts_plugin.client import Reply
+from xinference_tts_plugin.text.segments import TextSettings
 
 RATE = 8000
+
+
+def spoken(document):
+    """What is said in each chapter, with a bar between segments."""
+    return [" | ".join(chapter.spoken) for chapter in write_script(document, TextSettings(document.language))]
 
 
 class Hummer:

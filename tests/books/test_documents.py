@@ -2,7 +2,8 @@ import textwrap
 
 import pytest
 
-from xinference_tts_plugin.books import Chapter, documents, markdown, open_document, read_document
+from xinference_tts_plugin.books import Chapter, open_document, read_document
+from xinference_tts_plugin.books.reading import documents, manuscript, markdown
 from xinference_tts_plugin.errors import InvalidRequest
 
 PROSE = [
@@ -65,11 +66,12 @@ def test_verse_and_lists_keep_their_lines(block):
 
 def test_chapters_of_plain_text():
     text = (
-        "Contents\nPrologue\nChapter 3\nCHAPTER IV. Rain\n\nA note.\n\nPrologue\n\nIt began.\n\nPart One\n\nChapter 3\n"
+        "A note.\n\nPrologue\n\nIt began.\n\nPart One\n\nChapter 3\n"
         "Chapter 3 was the best.\n\nChapter five, she thought.\n\nCHAPTER IV. Rain\n\nIt fell.\n\n"
         "第三章 雨\n第三章写得很好。\n第三回合，他赢了"
     )
     assert titles(text) == ["x", "Prologue", "Chapter 3", "CHAPTER IV. Rain", "第三章 雨"]
+    assert chapters(f"Contents\nPrologue\nChapter 3\nCHAPTER IV. Rain\n\n{text}") == chapters(text)
 
 
 def test_a_quotation_keeps_its_lines_and_starts_no_chapter():
@@ -96,18 +98,21 @@ def test_markdown():
         ("- - - - - a\n\n" * 9, "x.md", "50 blocks"),
         ("|a" * 30 + "\n" + "|-" * 30 + "\nb", "x.md", "50 blocks"),
         ('---\ntitle: "\\UFFFFFFFF"\n---\nWords.', "x.md", "not valid YAML"),
+        ("1\n00:00:01,000 --> 00:00:02,000\nHi.", "x.txt", "subtitle file"),
+        ("WEBVTT", "x.vtt", "subtitle file"),
+        ("name,text\na,Hi.", "x.CSV", "batch"),
         ("", "\x1b[2Jx.txt", r"^\[2Jx.txt has no text"),
     ],
 )
 def test_a_text_past_a_limit_or_beyond_repair_is_refused(monkeypatch, text, name, cause):
     monkeypatch.setattr(documents, "MAX_LINES", 100)
-    monkeypatch.setattr(documents, "MAX_CHAPTERS", 10)
+    monkeypatch.setattr(manuscript, "MAX_CHAPTERS", 10)
     monkeypatch.setattr(markdown, "MAX_BLOCKS", 50)
     with pytest.raises(InvalidRequest, match=cause):
         chapters(text, name)
 
 
-@pytest.mark.parametrize("name", ["x.txt", "x.epub"])
+@pytest.mark.parametrize("name", ["x.txt", "x.epub", "x.pdf", "x.docx"])
 def test_a_huge_file_is_refused_without_being_read(tmp_path, name):
     with (path := tmp_path / name).open("wb") as file:
         file.truncate(2**40)  # a hole, which takes no room

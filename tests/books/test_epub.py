@@ -5,8 +5,10 @@ from contextlib import suppress
 import pytest
 
 from tests.books.epubs import epub
-from xinference_tts_plugin.books import Chapter, container, documents, open_document, read_document, xhtml
-from xinference_tts_plugin.books import epub as epub_module
+from tests.books.humming import spoken
+from xinference_tts_plugin.books import Chapter, open_document, read_document
+from xinference_tts_plugin.books.reading import container, manuscript, xhtml
+from xinference_tts_plugin.books.reading import epub as epub_module
 from xinference_tts_plugin.errors import InvalidRequest
 from xinference_tts_plugin.text.markup import MarkupParser, Pause, VoiceTag
 
@@ -119,11 +121,11 @@ def test_a_bad_epub_is_refused_with_the_cause(cause):
 @pytest.mark.parametrize(
     ("module", "limit", "value", "cause"),
     [
-        (container, "MAX_EPUB_BYTES", 1000, "MB for an EPUB"),
+        (container, "MAX_FILE_BYTES", 1000, "MB for one EPUB"),
         (container, "MAX_EXPANDED_BYTES", 2000, "expands past"),
         (container, "MAX_MEMBERS", 20, "20 files"),
         (container, "MAX_TAGS", 200, "200 tags"),
-        (documents, "MAX_CHAPTERS", 19, "19 chapters"),
+        (manuscript, "MAX_CHAPTERS", 19, "19 chapters"),
     ],
 )
 def test_limits_count_the_whole_book(monkeypatch, module, limit, value, cause):
@@ -140,3 +142,64 @@ def test_any_damage_gives_one_of_our_errors():
         data[draw.randrange(len(data))] = draw.randrange(256)
         with suppress(InvalidRequest):
             assert text_of(bytes(data)) == "Words."
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        (
+            '<ol start="7"><li>Untie<li value="9"><p>Row</p><ol type="a"><li>Hard</ol><li>Rest</ol>',
+            "seven. Untie | nine. Row | A. Hard | ten. Rest",
+        ),
+        ("<ul><li>eggs</li><li>milk</li></ul>", "eggs | milk"),
+        (
+            "<table><tr><td/><td>Gull </td> <td>20</td><td>5</td></tr><tr><td>Ahoy!</td><td>8</td></tr></table>",
+            "Gull; twenty; five | Ahoy! eight",
+        ),
+        ("<p>Cut <math><mfrac><mn>2</mn><mn>3</mn></mfrac></math> of it.</p>", "Cut two thirds of it."),
+        (
+            "<p>So<m:math><m:semantics><m:mrow><m:msup><m:mi>𝑦</m:mi><m:mn>2</m:mn></m:msup><m:mo>≤</m:mo><m:msqrt><m:mi>π</m:mi>"
+            "</m:msqrt></m:mrow><m:annotation>tex</m:annotation></m:semantics></m:math>.</p>",
+            "So y squared is at most the square root of pi.",
+        ),
+        ('<div>And went on,<span class="lnum">10</span></div><p>[Illustration: A boat]</p>', "And went on,"),
+        ("<p>没人来接<br/>天快黑了</p>", "没人来接 | 天快黑了"),
+        ("<h2>I</h2><p>Go.</p><h3>IV</h3><p>I</p>", "one | Go. | four | one"),
+    ],
+)
+def test_what_is_said_for_markup(body, said):
+    assert spoken(read_document(epub({"a": body}), "b.epub")) == [said]
+
+
+def test_notes_are_skipped_or_follow_the_chapter_that_refers_to_them():
+    pages = {
+        "a": '<p>Rain<a epub:type="noteref" href="#n">1</a> fell<span epub:type="footnote">Inline.</span> hard.</p>'
+        '<aside epub:type="footnote" id="n"><p>Beside.</p></aside><p>Snow<a href="z#m">[2]</a> too.</p>',
+        "b": "<p>Sun.</p>",
+        "z": '<section role="doc-endnotes"><h2>Notes</h2><ol><li id="m"><p>Behind.</p>'
+        '<p>More. <a href="a">↩</a></p></li></ol></section>',
+    }
+    data = epub(pages, [("a", "A"), ("b", "B"), ("z", "Notes")])
+    skipping = read_document(data, "b.epub")
+    assert spoken(skipping) == ["Rain fell hard. | Snow too.", "Sun."] and skipping.skipped == (
+        ("notes", 4, "Inline."),
+    )
+    assert spoken(read_document(data, "b.epub", footnotes="end")) == [
+        "Rain fell hard. | Snow too. | Inline. | Beside. | Behind. | More.",
+        "Sun.",
+    ]
+
+
+def test_marked_imprints_are_left_out_and_listed():
+    pages = {
+        "a": '<section epub:type="imprint"><p>Us.</p></section>',
+        "b": "Words.",
+        "c": "Mine.",
+        "d": '<p role="doc-colophon">Set.</p>',
+    }
+    items = "".join(f'<item id="{name}" href="{name}"/><itemref idref="{name}"/>' for name in pages)
+    data = epub(pages, extra={"OPS/book.opf": f'<package>{items}<reference type="copyright-page" href="c"/></package>'})
+    document = read_document(data, "b.epub")
+    assert spoken(document) == ["Words."]
+    assert document.skipped == (("imprint", 1, "Us."), ("copyright page", 1, "Mine."), ("colophon", 1, "Set."))
+    assert spoken(read_document(data, "b.epub", keep_imprint=True)) == ["Us.", "Words.", "Mine.", "Set."]

@@ -64,7 +64,8 @@ def test_a_full_disk_keeps_the_old_book_with_its_subtitles_and_every_take(read, 
             break
         except DiskFull as error:
             assert str(tmp_path) in str(error)
-            assert visible(tmp_path) == before and takes.items() <= contents(tmp_path / "work").items()
+            is_finished = "segments.txt" in str(error)  # the list is written after the book
+            assert (visible(tmp_path) == before) != is_finished and takes.items() <= contents(tmp_path / "work").items()
             assert not [*tmp_path.rglob("*.partial")]
     assert files > 1 and [*speaker.asked] == ["Bye."] and visible(tmp_path) != before
 
@@ -81,9 +82,9 @@ def test_titles_stay_one_line_in_tags_and_in_file_names(read, tmp_path, name):
 
 
 def test_the_source_is_never_overwritten(tmp_path):
-    (source := tmp_path / "talk.srt").write_text("Hello.")
+    (source := tmp_path / "talk.pcm").write_text("Hello.")
     with pytest.raises(InvalidRequest, match="would overwrite"):
-        book([str(source)], "Piper", tmp_path / "talk.mp3")
+        book([str(source)], "Piper", source)
 
 
 def test_an_unfinished_book_of_version_1_is_carried_on(read, tmp_path):

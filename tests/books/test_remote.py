@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.books.test_producing import spoil_and_proof
 from tests.support.whisper import transcribe, word_error_rate
 from xinference_tts_plugin import InvalidRequest, SynthesisFailed
 from xinference_tts_plugin.books import Chapter, Document, Output, narrate
@@ -133,3 +134,12 @@ def test_a_book_is_read_through_xinference(server, served_piper, tmp_path):
         with pytest.raises(InvalidRequest, match="Unknown voice"):
             narrate(*arguments, {"voice": "nobody"})
     assert word_error_rate(" ".join(texts), transcribe((tmp_path / "trip.m4b").read_bytes())) < 0.15
+
+
+def test_a_book_is_proofed_through_xinference(server, served_piper, tmp_path):
+    def read(text, speaker, **settings):
+        document = Document("Trip", None, "en", [Chapter("Going", text)])
+        return narrate(document, speaker, Output(tmp_path / "trip.wav"), tmp_path / "work", {}, **settings)
+
+    with Server(server.endpoint) as client:
+        spoil_and_proof(read, ServedSynthesizer(client, "Piper"), tmp_path)

@@ -9,7 +9,7 @@ from xinference_tts_plugin.backends.placement import DTYPES, QUANTIZATIONS
 from xinference_tts_plugin.cli import app
 from xinference_tts_plugin.diagnostics import comparing
 from xinference_tts_plugin.diagnostics.findings import Reading
-from xinference_tts_plugin.diagnostics.listening import word_error_rate
+from xinference_tts_plugin.text.comparing import word_error_rate
 from xinference_tts_plugin.voices.transcribe import MODEL_VARIABLE
 
 

@@ -16,7 +16,7 @@ from xinference_tts_plugin.serving.xinference import launch
 from xinference_tts_plugin.utils import wire
 
 PUBLIC_MODULES = ["", ".agent", ".audio", ".text", ".voices"]
-PAGE_OF_COMMAND = {"book": "books.md", "voices": "voices.md", "studio": "studio.md"}
+PAGE_OF_COMMAND = {"book": "books.md", "batch": "books.md", "voices": "voices.md", "studio": "studio.md"}
 PAGE_OF_COMMAND |= dict.fromkeys(("finetune", "merge"), "training.md")
 # Public to the plugin's other layers only.
 INTERNAL_MEMBERS = {"role", "load", "check_room", "directory", "checked", "slot"}

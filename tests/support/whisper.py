@@ -1,6 +1,6 @@
 """Whisper as a listener: proof that the words survive."""
 
-from xinference_tts_plugin.diagnostics.listening import word_error_rate
+from xinference_tts_plugin.text.comparing import word_error_rate
 from xinference_tts_plugin.voices import transcribe as transcriber
 
 __all__ = ["MODEL", "transcribe", "word_error_rate"]

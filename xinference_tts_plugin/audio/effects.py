@@ -98,3 +98,31 @@ class Tempo:
         samples, self._ready = np.split(self._ready, [self._samples_due()])
         self._sent += len(samples)
         return samples
+
+
+class Limiter:
+    """Keeps the peaks under a ceiling in dB, by lowering the gain just ahead of them. The timing stays as it is."""
+
+    def __init__(self, ceiling: float, sample_rate: int) -> None:
+        self._sample_rate = sample_rate
+        self._ceiling = 10 ** (ceiling / 20)
+        self._pushed = 0
+        settings = f"limit={self._ceiling}:attack=5:release=60:level=false:latency=true"
+        self._graph = filter_graph(sample_rate, [("alimiter", settings), ("aformat", "sample_fmts=flt")])
+
+    def write(self, samples: np.ndarray) -> np.ndarray:
+        if len(samples):
+            self._graph.push(audio_frame(samples, self._sample_rate, self._pushed))
+            self._pushed += len(samples)
+        return self._pull()
+
+    def finish(self) -> np.ndarray:
+        self._graph.push(None)
+        return self._pull()
+
+    def _pull(self) -> np.ndarray:
+        pieces = [NOTHING]
+        with suppress(BlockingIOError, EOFError):
+            while True:
+                pieces.append(self._graph.pull().to_ndarray()[0])
+        return np.concatenate(pieces)

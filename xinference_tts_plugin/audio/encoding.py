@@ -4,6 +4,7 @@ import io
 import os
 import struct
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -32,26 +33,41 @@ class Format:
     codec_options: Mapping[str, str] = field(default_factory=dict)
     live_options: Mapping[str, str] = field(default_factory=dict)  # the muxer's, when streaming
     file_options: Mapping[str, str] = field(default_factory=dict)  # the muxer's, for a whole file
+    bitrates: Sequence[int] = ()  # those that may be asked for, in kbit/s
     rate: int | None = None  # what players assume, since it has no header
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether it is bare samples, which say nothing of their rate."""
+        return self.rate is not None or self.content_type == "audio/pcm"
 
 
 # Pages of 20 ms, where the default waits for a second of audio.
-OGG_OPUS = Format("audio/ogg", "ogg", "libopus", {"b": "48k"}, {"page_duration": "20000"})
+OGG_OPUS = Format("audio/ogg", "ogg", "libopus", {"b": "48k"}, {"page_duration": "20000"}, bitrates=range(6, 257))
+MP3_BITRATES = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
+AAC_BITRATES = range(16, 257)
 
 FORMATS = {
-    "mp3": Format("audio/mpeg", "mp3", "libmp3lame", {"b": "96k"}, {"id3v2_version": "0", "write_xing": "0"}),
+    "mp3": Format(
+        "audio/mpeg",
+        "mp3",
+        "libmp3lame",
+        {"b": "96k"},
+        {"id3v2_version": "0", "write_xing": "0"},
+        bitrates=MP3_BITRATES,
+    ),
     "wav": Format("audio/wav"),
     "flac": Format("audio/flac", "flac", "flac", {"frame_size": "1024"}, {"metadata_header_padding": "0"}),
     "ogg": OGG_OPUS,  # PyAV's wheels have no libvorbis
     "opus": OGG_OPUS,
-    "aac": Format("audio/aac", "adts", "aac", {"b": "64k"}),
+    "aac": Format("audio/aac", "adts", "aac", {"b": "64k"}, bitrates=AAC_BITRATES),
     "pcm": Format("audio/pcm"),
     "mulaw": Format("audio/PCMU", "mulaw", "pcm_mulaw", rate=TELEPHONE_RATE),
     "alaw": Format("audio/PCMA", "alaw", "pcm_alaw", rate=TELEPHONE_RATE),
 }
 # An M4B's index is written last, so it cannot be streamed.
 FILE_FORMATS = {
-    "m4b": Format("audio/mp4", "mp4", "aac", {"b": "64k", "aac_coder": "fast"}, {}, {"brand": "M4B "}),
+    "m4b": Format("audio/mp4", "mp4", "aac", {"b": "64k", "aac_coder": "fast"}, {}, {"brand": "M4B "}, AAC_BITRATES),
     **FORMATS,
 }
 
@@ -86,8 +102,33 @@ def format_of(path: str | os.PathLike[str], formats: Mapping[str, Format] = FORM
     return extension
 
 
+def least_rate(format: str, bitrate: int) -> int:
+    """The lowest sample rate at which the encoder keeps this bitrate. Below it, FFmpeg would quietly lower it."""
+    spec = FILE_FORMATS[format]
+    if not spec.bitrates:
+        raise InvalidRequest(f"A {format} file has no bitrate to choose. Leave it out, or write mp3, m4b, aac or opus.")
+    if bitrate not in spec.bitrates:
+        choices = ", ".join(map(str, MP3_BITRATES)) if format == "mp3" else f"{spec.bitrates[0]} to {spec.bitrates[-1]}"
+        raise InvalidRequest(f"Invalid bitrate {bitrate}: {format} takes {choices} kbit/s.")
+    if format == "mp3":
+        return 32000 if bitrate > 160 else 16000 if bitrate > 64 else 0
+    return 1000 * bitrate // 6 if spec.codec == "aac" else 0
+
+
+def is_picture(data: bytes) -> bool:
+    """Whether this is a JPEG or PNG that a file can have as its cover."""
+    with suppress(av.FFmpegError), _open_picture(data) as picture:
+        return bool(picture.streams.video[0].width)
+    return False
+
+
+def _open_picture(data: bytes) -> av.container.InputContainer:
+    options = {"format_whitelist": "jpeg_pipe,png_pipe", "max_pixels": str(MAX_COVER_PIXELS)}
+    return av.open(io.BytesIO(data), "r", options=options)
+
+
 class FileWriter:
-    """Audio of any length, into a file that can seek unless it is `live`. Only an M4B takes a cover and chapters."""
+    """Audio of any length, into a file that can seek unless it is `live`. An M4B and an MP3 take a cover."""
 
     def __init__(
         self,
@@ -98,11 +139,16 @@ class FileWriter:
         cover: bytes | None = None,
         live: bool = False,
         keep_rate: bool = False,
+        bitrate: int | None = None,
     ) -> None:
         spec = replace(FILE_FORMATS[format], rate=None) if keep_rate else FILE_FORMATS[format]
-        self._writer = _FFmpegWriter(file, spec, sample_rate, live) if spec.muxer else None
+        wanted_rate = sample_rate
+        if bitrate is not None:
+            wanted_rate = max(sample_rate, least_rate(format, bitrate))
+            spec = replace(spec, codec_options={**spec.codec_options, "b": f"{bitrate}k"})
+        self._writer = _FFmpegWriter(file, spec, sample_rate, wanted_rate, live) if spec.muxer else None
         if self._writer:
-            self._writer.start(tags or {}, cover if format == "m4b" else None)
+            self._writer.start(tags or {}, cover if format in ("m4b", "mp3") else None)
         self._file = file
         self._sample_rate = sample_rate
         self._header_needs_size = format == "wav" and not live
@@ -152,11 +198,11 @@ class Encoder:
 
 
 class _FFmpegWriter:
-    """FFmpeg's encoder and muxer, at the codec's lowest rate that is not below the audio's."""
+    """FFmpeg's encoder and muxer, at the codec's lowest rate that is not below `wanted_rate`."""
 
-    def __init__(self, file: BinaryIO, spec: Format, sample_rate: int, live: bool) -> None:
+    def __init__(self, file: BinaryIO, spec: Format, sample_rate: int, wanted_rate: int, live: bool) -> None:
         rates = av.Codec(spec.codec, "w").audio_rates or [spec.rate or sample_rate]
-        self._rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))
+        self._rate = min((rate for rate in rates if rate >= wanted_rate), default=max(rates))
         self._resampler = Resampler(sample_rate, self._rate)
         self._position = 0
         options = {"flush_packets": "1", **spec.live_options} if live else spec.file_options
@@ -169,7 +215,9 @@ class _FFmpegWriter:
 
     def start(self, tags: Mapping[str, str], cover: bytes | None) -> None:
         self._container.metadata.update(tags)
-        if cover and not self._attach(cover):
+        if cover and is_picture(cover):
+            self._attach(cover)
+        elif cover:
             logger.warning("The cover is left out: it is too large, or not a JPEG or PNG picture that can be read.")
         self._container.start_encoding()
 
@@ -183,21 +231,13 @@ class _FFmpegWriter:
             self._container.set_chapters([_chapter(number, mark) for number, mark in enumerate(chapters)])
         self._container.close()
 
-    def _attach(self, cover: bytes) -> bool:
-        options = {"format_whitelist": "jpeg_pipe,png_pipe", "max_pixels": str(MAX_COVER_PIXELS)}
-        try:
-            picture = av.open(io.BytesIO(cover), "r", options=options)
-        except av.FFmpegError:
-            return False
-        with picture:
-            if not picture.streams.video[0].width:
-                return False
+    def _attach(self, cover: bytes) -> None:
+        with _open_picture(cover) as picture:
             packet = av.Packet(cover)
             packet.stream = self._container.add_stream_from_template(picture.streams.video[0])
         packet.stream.disposition = av.stream.Disposition.attached_pic
         packet.pts = packet.dts = 0
         self._container.mux(packet)
-        return True
 
     def _encode(self, samples: np.ndarray) -> None:
         if len(samples):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from .effects import MAX_SPEED, MIN_SPEED, NOTHING, Resampler, Tempo
+from .effects import MAX_SPEED, MIN_SPEED, NOTHING, Limiter, Resampler, Tempo
 from .loudness import LoudnessNormalizer, limit_peaks
 
 AUDIBLE = 0.003  # a peak of -50 dB
@@ -84,7 +84,7 @@ class Trimmer:
         return np.flatnonzero(sustained & (np.abs(samples) > AUDIBLE))
 
 
-Effect = Trimmer | Tempo | Resampler | LoudnessNormalizer
+Effect = Trimmer | Tempo | Resampler | LoudnessNormalizer | Limiter
 
 
 class Mixer:
@@ -125,7 +125,7 @@ class Mixer:
         if options.loudness is not None:
             effects.append(LoudnessNormalizer(options.loudness, self.sample_rate))
         for effect in effects:
-            chunks = _through(effect, chunks)
+            chunks = through(effect, chunks)
         if gain != 1:
             chunks = (limit_peaks(chunk * np.float32(gain)) for chunk in chunks)
         self._begin_piece()
@@ -148,6 +148,6 @@ class Mixer:
         return samples
 
 
-def _through(effect: Effect, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def through(effect: Effect, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     yield from map(effect.write, chunks)
     yield effect.finish()

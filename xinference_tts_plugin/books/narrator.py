@@ -1,25 +1,37 @@
-"""Reading a book aloud: plan its requests, synthesize the missing ones, assemble the files."""
+"""Reading a book aloud: plan its requests, synthesize the missing ones, proof them, assemble the files."""
 
-import queue
 import threading
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from ..alignment.aligner import prepare_aligner
-from ..client import Reply
 from ..errors import InvalidRequest
 from ..synthesizers import Synthesizer
+from ..synthesizers.concurrent import CONCURRENCY
 from ..utils.progress import Progress, ProgressTracker
-from .assembly import Assembler, Flaw, Output
-from .documents import Document
-from .plan import BookOptions, SegmentRequest, plan_book, text_settings
+from .assembly import Assembler, Measurement
+from .output import Output
+from .plan import BookOptions, ChapterPlan, plan_book
+from .proof import check_listener
+from .proof import proof as proof_takes
+from .reading.documents import Document
+from .script import ChapterScript, write_script
+from .segment_list import listed_keys, write_list
+from .takes import Recorder, choose_takes
 from .workfolder import WorkFolder
 
-CONCURRENCY = 16  # segments at once, so that they share the model's batch
-POLL_SECONDS = 0.1  # between checks of whether to stop
+Numbered = TypeVar("Numbered", ChapterScript, ChapterPlan)
+
+
+class Flaw(NamedTuple):
+    """A segment that went wrong, and where to hear it."""
+
+    problem: str
+    source: str
+    file: Path
+    start: float
 
 
 @dataclass(frozen=True)
@@ -28,7 +40,9 @@ class Report:
     seconds: float  # of audio
     spoken: int  # segments that this run synthesized
     reused: int  # segments that an earlier run had finished
-    flaws: tuple[Flaw, ...]  # the next run tries these again
+    flaws: tuple[Flaw, ...]  # runaway or silent. The next run tries these again.
+    doubts: tuple[tuple[int, Flaw], ...] = ()  # of the proof, with the segments' numbers
+    measurements: tuple[Measurement, ...] = ()  # of files that were mastered or limited
 
 
 def narrate(
@@ -41,77 +55,66 @@ def narrate(
     concurrency: int = CONCURRENCY,
     progress: Callable[[Progress], object] | None = None,
     stop: threading.Event | None = None,
+    chapters: Collection[int] | None = None,
+    dialogue_voice: str | None = None,
+    retake: Collection[int] = (),
+    use_takes: Mapping[int, int] | None = None,
+    proof: bool = False,
 ) -> Report:
     """Read a document aloud, speaking only what the work folder lacks.
 
     `options` are a request's. `progress` is called on this thread. Setting `stop` makes this raise `Stopped`.
     """
-    if concurrency < 1:
-        raise InvalidRequest(f"Invalid concurrency {concurrency}: it must be 1 or more.")
     parsed = BookOptions.parse(options)
+    audio = output.audio_options(parsed.audio)
+    settings = parsed.text_settings(document.language, synthesizer.info)
+    script = write_script(document, settings, dialogue_voice)
+    select(script, chapters)
     if parsed.word_timestamps:
         prepare_aligner()
-    settings = text_settings(document, synthesizer, parsed)
+    if proof:
+        check_listener(synthesizer, settings.language)
     tracker = ProgressTracker(progress, stop)
     with WorkFolder(work_folder) as work:
-        chapters = plan_book(document, synthesizer, parsed, work.seed(parsed.seed))
-        distinct = list({request.key: request for chapter in chapters for request in chapter.requests}.values())
-        spoken = _synthesize_missing(distinct, synthesizer, work, concurrency, tracker)
-        assembler = Assembler(work, output, parsed.audio, tracker, settings, parsed.word_timestamps)
-        assembler.write(document, chapters)
-    reused = len(distinct) - spoken
-    return Report(tuple(assembler.files), assembler.seconds, spoken, reused, tuple(assembler.flaws))
+        book = plan_book(script, synthesizer, parsed, work.seed(parsed.seed))
+        chosen = select(book, chapters)
+        requests = [request for chapter in chosen for request in chapter.requests]
+        distinct = list({request.key: request for request in requests}.values())
+        if retake or use_takes:
+            keys = listed_keys(work, book, [*retake, *(use_takes or ())])
+            if outside := [number for number, key in keys.items() if all(key != one.key for one in distinct)]:
+                raise InvalidRequest(f"Segment {outside[0]} is in none of the chosen chapters. Add its chapter.")
+            choose_takes(work, keys, retake, use_takes or {})
+
+        recorder = Recorder(synthesizer, work, concurrency, tracker)
+        recorder.speak_missing([(request, work.choice(request.key).used) for request in distinct], "speaking")
+        doubts = proof_takes(distinct, recorder, settings) if proof else {}
+        assembler = Assembler(work, output, audio, tracker, settings, parsed.word_timestamps)
+        assembler.write(document, book, chosen)
+        write_list(work, book, assembler.placements, doubts)
+
+        flaws, doubtful = [], []
+        for request in requests:
+            file, start, _ = assembler.placements[request.number]
+            if (take := work.find(work.used(request.key))) and take.problem:
+                flaws.append(Flaw(take.problem, request.segment.source, file, start))
+            elif doubt := doubts.get(request.key):
+                doubtful.append((request.number, Flaw(doubt, request.segment.source, file, start)))
+    spoken = len(recorder.spoken)
+    return Report(
+        tuple(assembler.files),
+        assembler.seconds,
+        spoken,
+        len(distinct) - spoken,
+        tuple(flaws),
+        tuple(doubtful),
+        tuple(assembler.measurements),
+    )
 
 
-def _synthesize_missing(
-    requests: Sequence[SegmentRequest],
-    synthesizer: Synthesizer,
-    work: WorkFolder,
-    concurrency: int,
-    tracker: ProgressTracker,
-) -> int:
-    """Returns how many were synthesized. Only the calling thread writes, so nothing is stored after a stop."""
-    pending: deque[tuple[SegmentRequest, int]] = deque()
-    for request in _each_voice_first(requests):
-        take = work.find(request.key)
-        if take is None or take.problem:
-            pending.append((request, take.attempt + 1 if take else 0))
-    count = len(pending)
-    tracker.begin("speaking", sum(request.size for request in requests), sum(request.size for request, _ in pending))
-    finished: queue.SimpleQueue[tuple[SegmentRequest, int, Reply | Exception]] = queue.SimpleQueue()
-    cancel = threading.Event()
-
-    def speak(request: SegmentRequest, attempt: int) -> None:
-        try:
-            reply = synthesizer.speak(request.segment.spoken, request.options_for(attempt), cancel)
-            finished.put((request, attempt, reply))
-        except Exception as error:
-            finished.put((request, attempt, error))
-
-    in_flight = 0
-    try:
-        while pending or in_flight:
-            if pending and in_flight < concurrency:
-                # A daemon thread, since a thread pool would make Ctrl-C wait for the server's answer.
-                threading.Thread(target=speak, args=pending.popleft(), name="tts-book", daemon=True).start()
-                in_flight += 1
-                continue
-            try:
-                request, attempt, reply = finished.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                tracker.check()
-                continue
-            if isinstance(reply, Exception):
-                raise reply
-            work.store(request.key, reply.wav, attempt, reply.problem)
-            in_flight -= 1
-            tracker.advance(request.size)
-    finally:
-        cancel.set()
-    return count
-
-
-def _each_voice_first(requests: Sequence[SegmentRequest]) -> list[SegmentRequest]:
-    """A misspelt voice in the last chapter should fail now, not hours from now."""
-    firsts = {request.segment.voice: request for request in reversed(requests)}
-    return sorted(requests, key=lambda request: firsts[request.segment.voice] is not request)
+def select(book: Sequence[Numbered], numbers: Collection[int] | None) -> list[Numbered]:
+    if numbers is None:
+        return list(book)
+    if not numbers or min(numbers) < 1 or max(numbers) > len(book):
+        raise InvalidRequest(f"Choose among the chapters 1 to {len(book)}. A dry run lists them.")
+    return [chapter for chapter in book if chapter.number in numbers]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import Any
 
+from loguru import logger
 from pydantic import BaseModel, Field
 
 from ..audio.mixing import AudioOptions
@@ -16,9 +18,9 @@ from ..errors import InvalidRequest, validated
 from ..synthesizers import Synthesizer
 from ..text.language import language_code
 from ..text.lexicon import Lexicon
-from ..text.segments import Pause, Segment, TextSettings, segments
+from ..text.segments import Pause, Segment, TextSettings
 from ..utils.wire import absent
-from .documents import Document
+from .script import ChapterScript
 
 SEGMENT_BYTES = 200  # every model takes this much whole
 CLIP_OPTIONS = ("prompt_speech", "prompt_text", "reference_text")
@@ -50,17 +52,30 @@ class BookOptions(BaseModel, arbitrary_types_allowed=True):
             raise InvalidRequest("prompt_speech must be the bytes of a recording.")
         return validated(cls, own | {"lexicon": lexicon, "audio": audio, "model": rest})
 
+    def text_settings(self, book_language: str | None, info: Mapping[str, Any]) -> TextSettings:
+        """`info` has the fields of the model's `ModelInfo`."""
+        language = language_code(str(self.model.get("language") or book_language or "auto"))
+        return TextSettings(
+            language=None if language == "auto" else language,
+            normalize=self.normalize,
+            keep=tuple(info["tags"]),
+            lexicon=self.lexicon,
+            max_bytes=SEGMENT_BYTES,
+            phonemes=info.get("phonemes"),
+        )
+
 
 @dataclass(frozen=True)
 class SegmentRequest:
+    number: int  # in the whole book, from 1
     segment: Segment
     options: Mapping[str, Any]
     key: str
     book_seed: int
 
-    def options_for(self, attempt: int) -> dict[str, Any]:
+    def options_for(self, take: int, attempt: int) -> dict[str, Any]:
         """The seed depends on the words and not on their position, so an edit elsewhere does not change it."""
-        seed = int(_digest(self.book_seed, self.segment.spoken, attempt)[:12], 16)
+        seed = int(digest(self.book_seed, self.segment.spoken, attempt, *[take] * (take > 1))[:12], 16)
         return {**self.options, "normalize": False, "seed": seed}
 
     @property
@@ -71,6 +86,7 @@ class SegmentRequest:
 
 @dataclass(frozen=True)
 class ChapterPlan:
+    number: int
     title: str
     parts: list[SegmentRequest | Pause]
 
@@ -79,52 +95,40 @@ class ChapterPlan:
         return [part for part in self.parts if isinstance(part, SegmentRequest)]
 
 
-def text_settings(document: Document, synthesizer: Synthesizer, options: BookOptions) -> TextSettings:
-    language = language_code(str(options.model.get("language") or document.language or "auto"))
-    return TextSettings(
-        language=None if language == "auto" else language,
-        normalize=options.normalize,
-        keep=tuple(synthesizer.info["tags"]),
-        lexicon=options.lexicon,
-        max_bytes=SEGMENT_BYTES,
-        phonemes=synthesizer.info.get("phonemes"),
-    )
-
-
-def plan_book(document: Document, synthesizer: Synthesizer, options: BookOptions, seed: int) -> list[ChapterPlan]:
-    """The chapters that have something to say."""
-    settings = text_settings(document, synthesizer, options)
-
+def plan_book(
+    script: Sequence[ChapterScript], synthesizer: Synthesizer, options: BookOptions, seed: int
+) -> list[ChapterPlan]:
     @cache
     def options_and_hash(voice: str | None, language: str | None) -> tuple[Mapping[str, Any], str]:
         asked = options.model
         if language and language in synthesizer.info["languages"]:
             asked = asked | {"language": language}
+        elif language:
+            logger.warning("This model lacks {!r}, which the SSML asks for, and reads it with an accent.", language)
         if voice is not None:
             asked = {name: value for name, value in asked.items() if name not in CLIP_OPTIONS} | {"voice": voice}
         content = synthesizer.voice_content(str(asked["voice"])) if "voice" in asked else ""
-        # Hashed as text, so that 0.7 from Python and "0.7" from the command line are the same.
-        return asked, _digest(synthesizer.identity, content, {name: _as_text(value) for name, value in asked.items()})
+        return asked, digest(synthesizer.identity, content, as_texts(asked))
 
     def request(segment: Segment) -> SegmentRequest:
         asked, options_hash = options_and_hash(segment.voice, segment.language)
-        return SegmentRequest(segment, asked, _digest(options_hash, seed, segment.spoken), seed)
+        return SegmentRequest(next(numbers), segment, asked, digest(options_hash, seed, segment.spoken), seed)
 
-    chapters = []
-    for number, chapter in enumerate(document.chapters, 1):
-        read = (part for part in segments(chapter.text, settings) if isinstance(part, Segment | Pause))
-        parts = [part if isinstance(part, Pause) else request(part) for part in read]
-        if (plan := ChapterPlan(chapter.title or str(number), parts)).requests:
-            chapters.append(plan)
-    if not chapters:
-        raise InvalidRequest("The document has nothing to say.")
-    return chapters
+    numbers = count(1)
+    return [
+        ChapterPlan(number, title, [part if isinstance(part, Pause) else request(part) for part in parts])
+        for number, title, parts in script
+    ]
 
 
-def _as_text(value: object) -> str:
-    return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else str(value)
+def as_texts(options: Mapping[str, object]) -> dict[str, str]:
+    """For hashing, so that 0.7 from Python and "0.7" from the command line are the same."""
+    return {
+        name: hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else str(value)
+        for name, value in options.items()
+    }
 
 
-def _digest(*values: object) -> str:
+def digest(*values: object) -> str:
     """Part of the work folder's format: a change here makes every book be spoken again."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

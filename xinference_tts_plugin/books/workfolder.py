@@ -1,16 +1,20 @@
 """What a book keeps between runs.
 
-book.json                            the format's version, the book's seed and the chapter files that it wrote
-takes/KEY.wav                        a finished segment, as 16-bit PCM at the model's rate
-takes/KEY.ATTEMPT.PROBLEM.wav        one that was runaway or silent, which is used until a later attempt succeeds
+book.json                        the format's version, the seed, the chapter files, and the segments with several takes
+segments.txt                     the segments' numbers, times and text, for people to read
+takes/KEY.wav                    a segment's first take, as 16-bit PCM at the model's rate
+takes/KEY_N.wav                  its take number N
+takes/NAME.ATTEMPT.PROBLEM.wav   a take that was runaway or silent, which is used until a later attempt succeeds
+heard/HASH.txt                   what a Whisper model heard in a take
 """
 
+import hashlib
 import io
 import json
 import re
 import secrets
 import wave
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -29,6 +33,18 @@ class Take(NamedTuple):
     path: Path
     attempt: int
     problem: str | None
+
+
+class Choice(NamedTuple):
+    """The takes of one segment, by their numbers."""
+
+    used: int = 1
+    latest: int = 1
+    candidates: Sequence[int] = (1,)  # among which a proof chooses. There are none once the user has chosen.
+
+
+def take_name(key: str, number: int) -> str:
+    return key if number == 1 else f"{key}_{number}"
 
 
 class WorkFolder:
@@ -65,19 +81,34 @@ class WorkFolder:
             self._update(seed=chosen)
         return int(self._manifest["seed"])
 
-    def find(self, key: str) -> Take | None:
-        return self._takes.get(key)
+    def choice(self, key: str) -> Choice:
+        return Choice(**self._manifest.get("choices", {}).get(key, {}))
 
-    def store(self, key: str, wav: bytes, attempt: int, problem: str | None) -> None:
-        if _decode(wav) is None:
-            raise SynthesisFailed("A segment came back as something other than a whole, mono, 16-bit WAV file.")
-        path = self.path / "takes" / (f"{key}.{attempt}.{problem}.wav" if problem else f"{key}.wav")
+    def choose(self, choices: Mapping[str, Choice]) -> None:
+        if changed := {key: choice._asdict() for key, choice in choices.items() if choice != self.choice(key)}:
+            self._update(choices=self._manifest.get("choices", {}) | changed)
+
+    def used(self, key: str) -> str:
+        """The name of the take that goes into the book."""
+        return take_name(key, self.choice(key).used)
+
+    def find(self, name: str) -> Take | None:
+        return self._takes.get(name)
+
+    def heard(self, name: str, listener: str) -> Path:
+        """Where a take's transcript is kept. It goes by the sound, since a take's file can be replaced."""
+        sound = hashlib.sha256(listener.encode() + self._takes[name].path.read_bytes())
+        return self.path / "heard" / f"{sound.hexdigest()[:32]}.txt"
+
+    def store(self, name: str, wav: bytes, attempt: int, problem: str | None) -> None:
+        samples_of(wav)
+        path = self.path / "takes" / (f"{name}.{attempt}.{problem}.wav" if problem else f"{name}.wav")
         write_file(path, wav)
-        self._keep(key, Take(path, attempt, problem))
+        self._keep(name, Take(path, attempt, problem))
 
-    def read(self, key: str) -> tuple[np.ndarray, int]:
+    def read(self, name: str) -> tuple[np.ndarray, int]:
         """A take's samples and their rate."""
-        path = self._takes[key].path
+        path = self._takes[name].path
         if (decoded := _decode(path.read_bytes())) is None:
             path.unlink()
             raise SynthesisFailed(f"{path} was damaged and has been removed. Run again to speak that segment anew.")
@@ -85,14 +116,15 @@ class WorkFolder:
 
     @contextmanager
     def replacing_chapter_files(self, folder: Path, names: list[str]) -> Iterator[None]:
-        """After the block has written `names`, remove the files of chapters that have since been renamed or cut."""
+        """After the block, remove the files of chapters that are not among `names`: they were renamed or cut."""
         written = self._manifest.get("chapter_files", {})
         label = str(folder.resolve())
         stale = set(written.get(label, ())) - set(names)
         self._update(chapter_files={**written, label: [*stale, *names]})
         yield
+        # Where case is ignored, two names are one file.
         suffixes = {Path(name).suffix for name in names}
-        kept = {(folder / name).stat().st_ino for name in names} - {0}  # where case is ignored, two names are one file
+        kept = {path.stat().st_ino for name in names if (path := folder / name).exists()} - {0}
         for path in (folder / Path(name).name for name in stale):
             partial_of(path).unlink(missing_ok=True)
             if path.suffix in suffixes and path.exists() and path.stat().st_ino not in kept:
@@ -105,8 +137,10 @@ class WorkFolder:
         try:
             self._manifest = json.loads(self._manifest_path.read_bytes())
             if (version := self._manifest["version"]) == VERSION:
-                self.seed(None)  # raises if it is damaged
-        except (KeyError, TypeError, ValueError):
+                self.seed(None)  # these raise if it is damaged
+                for key in self._manifest.get("choices", {}):
+                    self.choice(key)
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise InvalidRequest(f"{self._manifest_path} is damaged. Delete the folder to start again.") from None
         if version != VERSION:
             raise InvalidRequest(f"{self.path} has format {version}, not {VERSION}. Upgrade, or name another folder.")
@@ -118,14 +152,21 @@ class WorkFolder:
         for name in sorted(names, key=lambda name: (name["problem"] is None, int(name["attempt"] or 0))):
             self._keep(name["key"], Take(takes / name[0], int(name["attempt"] or 0), name["problem"]))
 
-    def _keep(self, key: str, take: Take) -> None:
-        if earlier := self._takes.get(key):
+    def _keep(self, name: str, take: Take) -> None:
+        if earlier := self._takes.get(name):
             earlier.path.unlink()
-        self._takes[key] = take
+        self._takes[name] = take
 
     def _update(self, **fields: Any) -> None:
         self._manifest |= fields
         write_file(self._manifest_path, json.dumps(self._manifest).encode())
+
+
+def samples_of(wav: bytes) -> tuple[np.ndarray, int]:
+    """A synthesizer's answer, and its rate."""
+    if (decoded := _decode(wav)) is None:
+        raise SynthesisFailed("Speech came back as something other than a whole, mono, 16-bit WAV file.")
+    return decoded
 
 
 def _decode(wav: bytes) -> tuple[np.ndarray, int] | None:

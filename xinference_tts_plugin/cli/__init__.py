@@ -8,6 +8,7 @@ from ..errors import SpeechError
 from ..utils.labels import one_line
 from . import voices
 from .arguments import PassThroughCommand
+from .batch import batch
 from .bench import bench
 from .book import book
 from .check import check
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 app.command(cls=PassThroughCommand)(say)
 app.command(cls=PassThroughCommand)(book)
+app.command(cls=PassThroughCommand)(batch)
 app.add_typer(voices.app, name="voices")
 app.command()(finetune)
 app.command()(merge)

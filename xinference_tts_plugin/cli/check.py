@@ -24,13 +24,14 @@ def check(
     from .. import load
     from ..diagnostics import listening
     from ..diagnostics.comparing import compare
+    from ..text.comparing import words
     from ..text.language import language_code
 
     if not text and language_code(language) != "en":
         raise InvalidRequest(
             f"The built-in sentences are English. With --language {language}, give your own as --text."
         )
-    if not all(map(listening.words, text or ())):
+    if not all(map(words, text or ())):
         raise InvalidRequest("Each --text needs at least one word.")
     reading = Reading(tuple(text or SENTENCES), language, voice or Reading.voice)
 

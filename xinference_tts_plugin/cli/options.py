@@ -19,6 +19,7 @@ PromptSpeech = Annotated[Path | None, typer.Option(help="A recording of the voic
 LexiconFile = Annotated[Path | None, typer.Option(help="A file of words and what to say for them.")]
 Encoding = Annotated[str | None, typer.Option(help="Of the text, where it is not recognised: gbk, cp1252...")]
 Endpoint = Annotated[str | None, typer.Option(help="A Xinference server that runs the model.")]
+Concurrency = Annotated[int, typer.Option(min=1, max=64, help="Requests spoken at once.")]
 Hub = Annotated[str | None, typer.Option(help="huggingface or modelscope.")]
 Adapter = Annotated[Path | None, typer.Option(help="A fine-tune to merge in: a PEFT folder or a checkpoint's file.")]
 AdapterScale = Annotated[float | None, typer.Option(help="How strongly the adapter applies.  [default: 1]")]

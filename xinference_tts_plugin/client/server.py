@@ -103,9 +103,10 @@ class Server:
     def delete_voice(self, name: str) -> None:
         self.request("DELETE", _child_path(VOICES, name))
 
-    def transcribe(self, recording: bytes) -> str:
+    def transcribe(self, recording: bytes, language: str | None = None) -> str:
         """What the server's Whisper hears in a clip."""
-        return self._json("POST", TRANSCRIPT, files={"recording": recording})["transcript"]
+        fields = {"language": language} if language else {}
+        return self._json("POST", TRANSCRIPT, data=fields, files={"recording": recording})["transcript"]
 
     def speak(self, model: str, text: str, options: Mapping[str, Any], stop: threading.Event | None = None) -> Reply:
         """A text as a whole WAV file. While the model's queue is full this waits. Setting `stop` hangs up."""

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import regex
-
 from ..audio import encode
-from ..text.characters import CJK, pattern
+from ..text.comparing import word_error_rate
 from ..text.language import language_code
 from ..voices.transcribe import transcribe
 from .findings import Finding, Reading
@@ -18,23 +16,6 @@ if TYPE_CHECKING:
     from ..pipeline.speech import Speech
 
 MAX_WORD_ERROR_RATE = 0.15
-_WORD = pattern(rf"{CJK}|[\w--{CJK}]+")
-
-
-def words(text: str) -> list[str]:
-    """Without case or punctuation. In a script that has no spaces, each character counts as one."""
-    return _WORD.findall(regex.sub("['’]", "", text.lower()))
-
-
-def word_error_rate(expected: str, heard: str) -> float:
-    """Word edits per expected word."""
-    wanted, got = words(expected), words(heard)
-    edits = list(range(len(got) + 1))
-    for row, word in enumerate(wanted, 1):
-        above, edits = edits, [row]
-        for column, other in enumerate(got):
-            edits.append(min(above[column] + (word != other), above[column + 1] + 1, edits[-1] + 1))
-    return edits[-1] / len(wanted)
 
 
 def speak(model: Model, reading: Reading) -> list[Speech]:

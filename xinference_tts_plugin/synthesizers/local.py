@@ -13,6 +13,7 @@ from ..audio import encode
 from ..client import Reply
 from ..utils.files import fingerprint
 from ..voices import Library
+from ..voices import transcribe as whisper
 
 if TYPE_CHECKING:
     from ..pipeline.model import Model
@@ -39,6 +40,7 @@ class LocalSynthesizer:
         if scale not in (None, 1):
             name += f" x {scale}"
         self.identity = f"{name} {model.info.dtype} {model.info.quantization}"
+        self.listener = whisper.model_name()
 
     def voice_content(self, name: str) -> str:
         directory = Library().directory([name], self._model.info.name)
@@ -49,6 +51,9 @@ class LocalSynthesizer:
         speech = self._model.synthesize(text, **options)
         problem = next((segment.problem for segment in speech.segments if segment.problem), None)
         return Reply(encode(speech.audio, speech.sample_rate, "wav"), problem, speech.seed)
+
+    def transcribe(self, wav: bytes, language: str | None) -> str:
+        return whisper.transcribe(wav, language)
 
     def stream(self, text: str, options: Mapping[str, Any], on_chunk: Callable[[float], None]) -> Mapping[str, float]:
         with self._model.stream(text, **options) as stream:

@@ -20,6 +20,7 @@ class ServedSynthesizer:
         described = server.describe(uid)  # first, since its error says how to get a model that is not running
         self.info: Mapping[str, Any] = server.abilities(uid)
         self.identity = f"served {described.get('model_name')} {described.get('quantization')}"
+        self.listener = f"served {server.endpoint}"
 
     def voice_content(self, name: str) -> str:
         voices = {fold(entry["name"]): entry for entry in self._server.voices(self._uid)}
@@ -30,6 +31,9 @@ class ServedSynthesizer:
 
     def speak(self, text: str, options: Mapping[str, Any], stop: threading.Event) -> Reply:
         return self._server.speak(self._uid, text, options, stop)
+
+    def transcribe(self, wav: bytes, language: str | None) -> str:
+        return self._server.transcribe(wav, language)
 
     def stream(self, text: str, options: Mapping[str, Any], on_chunk: Callable[[float], None]) -> Mapping[str, float]:
         from ..agent import connect

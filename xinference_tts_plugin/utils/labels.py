@@ -16,8 +16,12 @@ def display_width(text: str) -> int:
 
 
 def describe_flaw(problem: str, source: str, start: float) -> str:
-    minutes, seconds = divmod(int(start), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02} {problem}: {' '.join(source.split())!r}"
+    return f"{clock(start)} {problem}: {' '.join(source.split())!r}"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
 def shortened(text: str, length: int) -> str:

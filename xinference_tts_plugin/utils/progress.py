@@ -19,7 +19,7 @@ class Stopped(SpeechError):
 
 @dataclass(frozen=True)
 class Progress:
-    stage: str  # for a book "speaking", then "assembling"
+    stage: str  # for a book "speaking", perhaps "listening" and "retaking", then "assembling"
     fraction: float  # of this stage, counting what earlier runs did
     seconds_left: float | None  # in this stage; None until some work has been timed
     detail: str = ""

@@ -52,7 +52,7 @@ def transcribe(recording: bytes, language: str | None = None, *, model: str | No
 def _load(name: str) -> tuple[Any, Any]:
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
-    advice = f"Give the transcript yourself, or set {MODEL_VARIABLE} to another Whisper model or to a folder."
+    advice = f"Set {MODEL_VARIABLE} to another Whisper model or to a folder, or give a voice's transcript yourself."
     return from_pretrained(
         WhisperProcessor, WhisperForConditionalGeneration, name, "to transcribe the recording", advice
     )

@@ -100,9 +100,10 @@ async def delete_voice(name: str) -> Response:
 
 async def transcribe_voice(request: Request) -> Response:
     await access.require_any(request)
-    recording = _recording(await (await Body.read(request)).values())
+    values = await (await Body.read(request)).values()
+    recording, language = _recording(values), str(values.get("language") or "") or None
     await asyncio.to_thread(decode_clip, recording, MAX_SECONDS)  # a bad clip need not wait to be refused
-    words = asyncio.wrap_future(_whisper.submit(transcribe, recording))
+    words = asyncio.wrap_future(_whisper.submit(transcribe, recording, language))
     return JSONResponse({"transcript": await while_connected(request.receive, words)})
 
 

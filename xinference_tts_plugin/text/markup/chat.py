@@ -17,9 +17,10 @@ _NAMED = pattern(
 _LINK = pattern(r"\((?:https?:|#)[^\s()]*\)")
 # Where numbers in brackets are part of the sentence: an index, a list, an interval, or a key to press.
 _PART_OF_SENTENCE = pattern(
-    r"(?i)(?:\n|[=(\[∈]|[\[\]],|\b(?:is|are|be|of|in|to|and|or|see|gets?|gives?|returns?|prints?|press|option|choose|select"
-    r"|enter|list|array|vector|range|interval|shape)|区间|数组|列表|[为是按在]) ?$"
-    r"|(?<![\w'’])(?:[a-z]|arr|args?|argv|nums|items|data|row|\w+_\w+)$"
+    r"(?i)(?:\n|[=(\[∈]|[\[\]],|区间|数组|列表|[为是按在]) ?$"
+    r"|\b(?:is|are|be|of|in|to|and|or|see|gets?|gives?|returns?|prints?|press|option|choose|select"
+    r"|enter|list|array|vector|range|interval|shape) $"
+    r"|(?<![\w'’])(?:[a-z]|list|array|vector|shape|arr|args?|argv|nums|items|data|row|\w+_\w+)$"
 )
 
 _COMMAND = r"\\(?:[A-Za-z]++|[ ,;!%{}|])"

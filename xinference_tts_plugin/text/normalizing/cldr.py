@@ -30,6 +30,12 @@ def spell(value: int, language: str, form: str = "numbering") -> str:
     return words.replace("\xad", "")
 
 
+def spellings(value: int, language: str) -> set[str]:
+    """As a cardinal and as an ordinal, in every gender and case."""
+    forms = (name.removeprefix("spellout-") for name in _engine(language).rulesets if name.startswith("spellout-"))
+    return {spell(value, language, form) for form in forms if form.startswith(("cardinal", "ordinal", "numbering"))}
+
+
 def decimal(written: str, cardinal: Callable[[int], str], point: str) -> str:
     """What `DECIMAL` matches, with its fraction digit by digit. One that looks like a code stays as written."""
     whole, _, fraction = written.replace(",", "").partition(".")

@@ -9,12 +9,19 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from ..errors import InvalidRequest
+from ...errors import InvalidRequest
+from .apparatus import without_apparatus
+from .gutenberg import unwrap_text
+from .headings import find_headings
+from .manuscript import Manuscript
 from .paragraphs import Layout
-from .plaintext import heading_label, plain_chapters
+from .plaintext import read_lines
 
 MAX_BLOCKS = 200_000  # paragraphs, headings, lists, their items and the cells of tables
 
+_FIELDS = ("title", "author", "narrator", "lang", "cover")
+_ALIASES = {"language": "lang", "authors": "author", "cover-image": "cover"}
+_FOOTNOTE = re.compile(r"\[\^[\w-]{1,20}\]: ")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(\w[\w-]*:.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 
 
@@ -32,12 +39,12 @@ class _LimitedTokens(list[Token]):
         super().append(token)
 
 
-def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    """Those of the fields "title", "author" and "lang" that are given, and each chapter's (title, text)."""
-    fields, text = _front_matter(text, name)
+def read_markdown(text: str, book: Manuscript) -> None:
+    text = unwrap_text(text, book)
     lines = text.split("\n")
-    tokens = _LimitedTokens(name)
+    tokens = _LimitedTokens(book.name)
     parser = MarkdownIt("commonmark").enable("table")
+    parser.block.ruler.before("reference", "footnote", _footnote_rule, {"alt": ["paragraph"]})
     parser.block.ruler.at("blockquote", _blockquote_rule, {"alt": ["paragraph", "reference", "blockquote", "list"]})
     parser.block.parse(text, parser, {}, tokens)
     headings = [
@@ -46,13 +53,14 @@ def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str,
         if token.type == "heading_open" and token.level == 0 and token.map
     ]
     counts = Counter(tag for tag, _, _ in headings)
-    if not fields.get("title") and counts["h1"] == 1 and headings[0][0] == "h1":
-        fields["title"] = headings[0][2]
+    if not book.fields.get("title") and counts["h1"] == 1 and headings[0][0] == "h1":
+        book.fields["title"] = headings[0][2]
     level = min((tag for tag in counts if counts[tag] > 1), default=min(counts, default=""))
     starts = {row: heading for tag, row, heading in headings if tag <= level}
     has_code = any(token.type == "fence" for token in tokens)
-    if not headings and not has_code and any(heading_label(line.strip()) for line in lines):
-        return fields, plain_chapters(text)
+    if not headings and not has_code and find_headings(lines).titles:
+        read_lines(lines, book)
+        return
 
     # Only paragraphs are unwrapped: in every other block the lines carry meaning.
     blocks = {token.map[0]: token for token in tokens if token.level == 0 and token.map}
@@ -61,25 +69,31 @@ def read_markdown(text: str, name: str) -> tuple[dict[str, str], list[tuple[str,
         for row, token in blocks.items()
         if token.type == "paragraph_open"
     }
+    openings = {row: lines[row] for row in blocks} | {row: heading for _, row, heading in headings}
+    starts = book.headings_by_pattern(openings.get(row, "") for row in range(len(lines))) or starts
     layout = Layout("\n\n".join(prose.values()))
-    chapters = []
-    parts: list[str] = []
-    heading = ""
     has_body = False
     for row, end in pairwise([*blocks, len(lines)]):
-        if row in starts:
-            if has_body:
-                chapters.append((heading, "\n\n".join(parts)))
-                parts = []
-                has_body = False
-            heading = starts[row]
-        else:
-            has_body = True
+        if row in starts and has_body:
+            book.begin(starts[row])
+        elif row in starts:  # a heading with nothing under it opens the next chapter
+            book.sections[-1].title = starts[row]
+        has_body = row not in starts or (row in prose and "\n" in prose[row])
         source = "\n".join(line.rstrip() for line in lines[row:end]).strip("\n")
-        parts.append(layout.paragraphs(source) if row in prose else source)
-    if parts:
-        chapters.append((heading, "\n\n".join(parts)))
-    return fields, chapters
+        if blocks[row].type not in ("fence", "code_block"):
+            source = without_apparatus(source, book).strip("\n")
+        book.add(layout.paragraphs(source) if row in prose else source)
+
+
+def _footnote_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A note's definition, with its indented paragraphs, as one block."""
+    found = bool(_FOOTNOTE.match(state.src, state.bMarks[start]))
+    if found and not silent:
+        state.line = start + 1
+        while state.line < end and (state.isEmpty(state.line) or state.sCount[state.line] > 1):
+            state.line += 1
+        state.push("footnote", "", 0).map = [start, state.line]
+    return found
 
 
 def _blockquote_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -107,7 +121,8 @@ def _plain(heading: Token, parser: MarkdownIt) -> str:
     return " ".join(words.split())
 
 
-def _front_matter(text: str, name: str) -> tuple[dict[str, str], str]:
+def front_matter(text: str, name: str) -> tuple[dict[str, str], str]:
+    """Its fields, and the text after it."""
     if not (found := _FRONT_MATTER.match(text)):
         return {}, text
     try:
@@ -119,7 +134,7 @@ def _front_matter(text: str, name: str) -> tuple[dict[str, str], str]:
     fields = {}
     for key, value in values.items():
         names = value if isinstance(value, list) else [value]
-        key = {"language": "lang", "authors": "author"}.get(key.lower(), key.lower())
-        if key in ("title", "author", "lang"):
+        key = _ALIASES.get(key.lower(), key.lower())
+        if key in _FIELDS:
             fields[key] = " ".join(", ".join(item[:500] for item in names if isinstance(item, str)).split())
     return fields, text[found.end() :]

@@ -1,4 +1,4 @@
-"""The files in an EPUB, within limits on their size. Nothing is unpacked to disk or read from outside it."""
+"""The files in an EPUB or a DOCX, within limits on their size. Nothing is unpacked to disk or read from outside it."""
 
 import codecs
 import html
@@ -8,22 +8,25 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from ..errors import InvalidRequest
-from ..text.files import MAX_TEXT_BYTES, decode_text
-from ..utils.zips import BadZip, BoundedZip, Encrypted, TooManyMembers, read_cost
+from ...errors import InvalidRequest
+from ...text.files import MAX_TEXT_BYTES, decode_text
+from ...utils.labels import shortened
+from ...utils.zips import BadZip, BoundedZip, Encrypted, TooManyMembers, read_cost
 
-MAX_EPUB_BYTES = 512 * 2**20
+MAX_FILE_BYTES = 512 * 2**20
 MAX_MEMBERS = 50_000
 MAX_EXPANDED_BYTES = 64 * 2**20  # of the files that are read: text, tables of contents and the cover
 MAX_TAGS = 2_000_000  # in those files
 MAX_XML_BYTES = 8 * 2**20  # of the package file, or of an EPUB 2's table of contents
 MAX_XML_DEPTH = 100
 MAX_PATH = 1000
+MAX_FIELD = 500  # characters of a title or an author
 
 _DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)")
 _SUPERSETS = {"iso-8859-1": "cp1252", "gb2312": "gb18030", "utf-16": None}  # as browsers read these labels
@@ -31,12 +34,13 @@ _NO_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf
 _DECLARATION = re.compile(r"<!(?:ENTITY|ATTLIST)")
 
 
-class EpubContainer:
-    def __init__(self, file: IO[bytes], name: str) -> None:
+class Container:
+    def __init__(self, file: IO[bytes], name: str, kind: str) -> None:
         self._name = name
+        self._kind = kind
         self._bytes = self._tags = 0
-        if file.seek(0, io.SEEK_END) > MAX_EPUB_BYTES:
-            raise InvalidRequest(f"{name} is over the limit of {MAX_EPUB_BYTES >> 20} MB for an EPUB.")
+        if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+            raise InvalidRequest(f"{name} is over the limit of {MAX_FILE_BYTES >> 20} MB for one {kind}.")
         with self._unzipping():
             self._zip = BoundedZip(file, MAX_MEMBERS)
         self._members = {member.filename: member for member in self._zip.members if len(member.filename) < MAX_PATH}
@@ -45,6 +49,18 @@ class EpubContainer:
 
     def __contains__(self, path: str) -> bool:
         return path in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    @staticmethod
+    def dublin_core(root: Element) -> dict[str, str]:
+        """A manuscript's fields. Several creators are joined."""
+        fields = {}
+        for name, key in (("title", "title"), ("creator", "author"), ("language", "lang")):
+            values = filter(None, map(words_in, islice(root.iter(name), 100)))
+            fields[key] = ", ".join(values if name == "creator" else islice(values, 1))
+        return {key: value for key, value in fields.items() if value}
 
     def resolve(self, href: str, base: str = "") -> str:
         """The file that a link in the file `base` leads to, spelt as the archive spells it."""
@@ -83,7 +99,7 @@ class EpubContainer:
             raise self.damaged(f"{path!r} is not valid XML ({error})") from None
 
     def damaged(self, cause: str) -> InvalidRequest:
-        return InvalidRequest(f"{self._name} is a damaged EPUB: {cause}. Download or export it again.")
+        return InvalidRequest(f"{self._name} is a damaged {self._kind}: {cause}. Download or export it again.")
 
     def protected(self) -> InvalidRequest:
         return InvalidRequest(f"{self._name} is protected by DRM or a password. Use an unprotected copy.")
@@ -137,6 +153,10 @@ def _parse_xml(text: str) -> Element:
     parser.buffer_text = True
     parser.Parse(text, True)
     return builder.close()
+
+
+def words_in(node: Element) -> str:
+    return shortened("".join(node.itertext()), MAX_FIELD)
 
 
 def _folded(path: str) -> str:

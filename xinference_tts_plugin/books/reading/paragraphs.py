@@ -3,11 +3,12 @@
 import re
 from itertools import groupby, pairwise
 
-from ..utils.labels import display_width
+from ...utils.labels import display_width
 
 CJK = "\u2e80-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
 SENTENCE_END = re.compile(r"[.!?…。！？][\s\"'”’»」』）)*_]{0,4}$")
 
+_CJK_INDENT = "\u3000"
 _WRAP_COLUMNS = range(30, 161)
 _ITEM = re.compile(r"\s*(?:[-*+•]\s|\d{1,3}[.)]\s|\d{1,3}、|[>|]|#{1,6}\s|\[voice\s|[-=*_]{3,}\s*$)")
 _ONE_LINE_BLOCK = re.compile(r"\s*(?:\||#{1,6}\s|[-=*_]{3,}\s*$)")
@@ -42,12 +43,12 @@ class Layout:
             ended = bool(SENTENCE_END.search(above))
             if verse or _ITEM.match(line) or _ONE_LINE_BLOCK.match(above):
                 pieces.append("\n")
-            elif ended and _indent(line) > _indent(above) and not _ITEM.match(above):
+            elif line.startswith(_CJK_INDENT) or (ended and _indent(line) > _indent(above) and not _ITEM.match(above)):
                 pieces.append("\n\n")
             elif self._continues(above, line, ended):
                 pieces[-1] = self._joinable(pieces[-1], line.strip())
             else:
-                pieces.append("\n\n" if ended else "\n")
+                pieces.append("\n\n" if ended else line_break(above[-1], line.lstrip()[0]))
             pieces.append(line.strip())
         return "".join(pieces)
 
@@ -78,6 +79,11 @@ class Layout:
 def is_unspaced(seam: str) -> bool:
     """Whether two characters on either side of a line break belong to writing that has no spaces."""
     return bool(re.fullmatch(rf"[{CJK}“”‘’…—]+", seam) and re.search(rf"[{CJK}]", seam))
+
+
+def line_break(before: str, after: str) -> str:
+    """Between these characters. Where words have no spaces, a single one would be read as no break at all."""
+    return "\n\n" if before.isalpha() and is_unspaced(before + after) else "\n"
 
 
 def _blocks(text: str) -> list[list[str]]:
