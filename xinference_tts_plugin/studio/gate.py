@@ -13,11 +13,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..books.container import MAX_EPUB_BYTES
+from ..books.reading.container import MAX_FILE_BYTES
 from ..utils.body_limit import TooLarge, limited
 from .scratch import Scratch
 
-MAX_UPLOAD_BYTES = MAX_EPUB_BYTES
+MAX_UPLOAD_BYTES = MAX_FILE_BYTES
 MAX_EVENT_BYTES = 16 * 2**20  # of all that a page's fields hold, as JSON
 _FORM_BYTES = 2**16  # around an uploaded file
 
