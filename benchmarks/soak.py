@@ -27,7 +27,7 @@ from websockets.asyncio.client import connect
 
 from tests.support.signals import snr_db, voiced, wav_bytes
 from tests.tiny import build
-from xinference_tts_plugin import Model, load
+from xinference_tts_plugin import Model, catalog, load
 from xinference_tts_plugin.audio import encode
 from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.engine.loop import REST_AFTER
@@ -38,6 +38,7 @@ from xinference_tts_plugin.voices import Directory, Voice
 from .drill import NAMES, Drill, drill
 
 AT_ONCE, PLACES, MOST_GROWTH = 16, 32, 0.05
+MOST_UNDER_LOAD = 0.15  # above the memory at rest, as the median of the last quarter
 MP3_DELAY = 2400  # samples, at most
 IDLE_CONNECTIONS = 2 * AT_ONCE  # Xinference keeps a varying number open between its processes
 UNREAD_KEPT = 8  # connections that nobody reads stay open until so many newer ones have come
@@ -219,18 +220,44 @@ def decoded(data: bytes, container: str) -> np.ndarray:
         return np.concatenate([frame.to_ndarray().ravel() for frame in file.decode(audio=0)], dtype=np.float64)
 
 
+def own_memory(server: LocalServer) -> dict[str, tuple[psutil.Process, int]]:
+    """Each process by name, with its resident bytes. Mapped files come and go with the machine's other work."""
+    found = {}
+    for process in sorted(server.processes.all(), key=lambda process: process.pid):
+        with suppress(psutil.Error):
+            title, memory = " ".join(process.cmdline()), process.memory_info()
+            name = f"{process.pid} {title.strip() if title.startswith('Model: ') else 'Xinference'}"
+            found[name] = process, memory.rss - memory.shared
+    return found
+
+
 def census(run: Drill, server: LocalServer) -> dict[str, tuple[int, int, int]]:
     """Its own resident bytes, threads and open files by process, once what the last callers left has ended."""
     time.sleep(REST_AFTER + 10)
     counts = {}
-    for process in sorted(server.processes.all(), key=lambda process: process.pid):
+    for name, (process, resident) in own_memory(server).items():
         with suppress(psutil.Error):
-            title = " ".join(process.cmdline())
-            name = f"{process.pid} {title.strip() if title.startswith('Model: ') else 'Xinference'}"
             pooled = int((run.folder / f"{process.pid}.pooled").read_text())
-            memory = process.memory_info()  # mapped files come and go with the machine's other work
-            counts[name] = memory.rss - memory.shared, process.num_threads() - pooled, process.num_fds()
+            counts[name] = resident, process.num_threads() - pooled, process.num_fds()
     return counts
+
+
+async def sample_memory(server: LocalServer, samples: dict[str, list[int]]) -> None:
+    while True:
+        for name, (_, resident) in (await asyncio.to_thread(own_memory, server)).items():
+            samples.setdefault(name, []).append(resident)
+        await asyncio.sleep(1)
+
+
+async def read_long_sentences(server: LocalServer, rng: random.Random) -> None:
+    """Keeps Piper busy, whose working memory follows the length of a sentence."""
+    async with httpx.AsyncClient(base_url=server.endpoint, timeout=300, trust_env=False) as http:
+        while True:
+            text = " ".join(rng.choices(WORDS[:7], k=rng.choice([8, 30, 55])))
+            (
+                await http.post(SPEECH, json={"model": "Piper", "input": text, "response_format": "pcm"})
+            ).raise_for_status()
+            await asyncio.sleep(5)  # too short for a rest, and it leaves the processor to the other models
 
 
 async def soak(run: Drill, server: LocalServer, warm_up: list[Call], calls: list[Call]) -> None:
@@ -239,7 +266,13 @@ async def soak(run: Drill, server: LocalServer, warm_up: list[Call], calls: list
     await callers.http.aclose()
     before, began = census(run, server), time.monotonic()
     callers = Callers(server.endpoint)
+    samples: dict[str, list[int]] = {}
+    beside = [
+        *map(asyncio.create_task, (sample_memory(server, samples), read_long_sentences(server, random.Random(0))))
+    ]
     outcomes = await callers.run(calls)
+    run.check(all([task.cancel() for task in beside]), "Piper spoke, and memory was sampled, to the end")
+    await asyncio.wait(beside)
     print(f"{len(calls)} requests in {time.monotonic() - began:.0f} s")
     allowed = {"listens": {"audio"}, "abandons": {"abandoned", "audio"}, "never reads": {"sent"}}
     for (habit, outcome), count in sorted(outcomes.items()):
@@ -253,6 +286,12 @@ async def soak(run: Drill, server: LocalServer, warm_up: list[Call], calls: list
             growth < MOST_GROWTH and threads <= had_threads and files <= had_files + IDLE_CONNECTIONS,
             f"{name}: {was_resident / 1e6:.0f} MB {growth:+.1%}, "
             f"threads {had_threads} to {threads}, open files {had_files} to {files}",
+        )
+        quarters = [np.median(part) / was_resident - 1 for part in np.array_split(samples[name], 4)]
+        run.check(
+            quarters[-1] < MOST_UNDER_LOAD,
+            f"{name} under load: {', '.join(f'{part:+.1%}' for part in quarters)} by quarter, "
+            f"at most {max(samples[name]) / was_resident - 1:+.1%}",
         )
     callers = Callers(server.endpoint)
     run.check(await callers.open_requests() == 0, "no request is still open")
@@ -282,6 +321,7 @@ def main() -> None:
             for kind, name in NAMES.items():
                 bounds = {"max_requests": PLACES, "request_limits": PLACES}  # our count of places, and Xinference's
                 server.launch(name, model_uid=kind, model_path=folders[kind], device="cpu", **bounds)
+            server.launch("Piper", model_path=catalog.download(catalog.find("Piper"))).speech("Hello.")
             asyncio.run(soak(run, server, warm_up, calls))
         for kind, folder in folders.items():
             answered = [call for call in calls if call.kind == kind and call.audio is not None]

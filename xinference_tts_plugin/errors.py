@@ -71,9 +71,14 @@ def validated(model: type[M], values: Mapping[str, object]) -> M:
     from pydantic import ValidationError
 
     try:
-        return model.model_validate(values)
+        parsed = model.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
+    else:
+        for name, value in values.items():
+            if isinstance(value, bool) and type(getattr(parsed, name, None)) in (int, float):  # pydantic makes it 1
+                raise InvalidRequest(f"Invalid {name} {str(value).lower()}: it must be a number.")
+        return parsed
     cause = first["msg"].removeprefix("Value error, ").rstrip(".")
     if not first["loc"]:
         raise InvalidRequest(f"{cause}.")

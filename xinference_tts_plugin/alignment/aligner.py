@@ -53,6 +53,12 @@ def prepare_aligner() -> None:
     _thread.submit(_load, _model_name())
 
 
+def fetch_aligner() -> str:
+    """Loads it, which downloads exactly the files that it needs, and returns its name."""
+    _load(name := _model_name())
+    return name
+
+
 def align(samples: np.ndarray, sample_rate: int, spoken: Sequence[str]) -> Future[Spans | None]:
     """When each word is said in the samples. The result is None if they are too short to hold the words."""
     return _thread.submit(_align, samples, sample_rate, spoken)

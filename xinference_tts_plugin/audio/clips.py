@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import av
@@ -15,11 +16,13 @@ import soxr
 from ..errors import InvalidRequest
 from .effects import ONE_THREAD
 
+MAX_CLIP_BYTES = 64 * 2**20
 MIN_SECONDS = 0.5
 MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = MAX_STREAMS = 32
 MAX_CPU_SECONDS = 8.0  # seconds of CPU time for each minute that is allowed; an ordinary minute takes about one
 SILENCE = 1e-4  # peak to peak: the last two bits of 16
+SPEECH_RANGE = 6.0  # dB between loud and quiet moments. Speech has several times as much.
 STRAY_PACKETS = 2  # a tag or a cut-off frame at the end of a file does not make it unreadable
 
 # No playlists or scripts (hls, concat, dash): FFmpeg would open the files and URLs in them.
@@ -29,6 +32,26 @@ MP4_PACKET_COUNT = re.compile(rb"(?s)(?:stsz|stz2)\0{4}.{4}(.{4})")
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 ADVICE = "Send the bytes of a WAV, MP3, FLAC, Ogg, M4A or WebM file."
 UNREADABLE = f"The recording is not audio that can be read, is damaged, or has over {MAX_STREAMS} tracks. {ADVICE}"
+
+
+def read_clip_file(path: Path) -> bytes:
+    """A file that is too large is refused without being read whole."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CLIP_BYTES + 1)
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_CLIP_BYTES:
+        raise InvalidRequest(f"{path} is over the limit of {MAX_CLIP_BYTES >> 20} MB. Cut it, or compress it.")
+    return data
+
+
+def is_steady_noise(samples: np.ndarray, sample_rate: int) -> bool:
+    """Whether a clip keeps one level, as hiss and hum do and speech never does."""
+    window = sample_rate // 10
+    power = np.square(samples[: len(samples) // window * window]).reshape(-1, window).mean(axis=1)
+    quiet, loud = np.percentile(power, [10, 98])
+    return bool(loud < quiet * 10 ** (SPEECH_RANGE / 10))
 
 
 def read_clip(data: bytes, sample_rate: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from .effects import NOTHING, ONE_THREAD, Resampler
 
 WINDOW = 0.05  # seconds
 QUIET = -60.0  # dB: a window with less is room tone
-ROOM_TONE = -72.0
+ROOM_TONE = -78.0  # so that even its peaks are quiet
 OVERSAMPLING = 4  # to find the peaks between samples, as ITU-R BS.1770 does
 
 

@@ -1,6 +1,5 @@
 """Which files a book becomes."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +9,8 @@ from ..audio.mixing import AudioOptions
 from ..audio.subtitles import SUBTITLES
 from ..errors import InvalidRequest, unknown
 from ..utils.files import check_writable
-from ..utils.labels import shortened
+from ..utils.labels import file_name
 
-NAME_BYTES = 120
 LOWEST_PEAK_LIMIT = -18.0  # dB
 
 
@@ -73,10 +71,8 @@ class Output:
         return asked
 
     def chapter_path(self, number: int, count: int, title: str) -> Path:
-        """Safe on every file system. The number in front rules out Windows' device names, such as CON."""
-        words = re.sub(r'[<>:"/\\|?*]', " ", shortened(title, 4 * NAME_BYTES)).split()
-        name = " ".join(words).encode()[:NAME_BYTES].decode(errors="ignore").strip(" .")
-        return self.folder / (f"{number:0{max(2, len(str(count)))}} {name}".strip() + self.path.suffix)
+        """The number in front rules out Windows' device names, such as CON."""
+        return self.folder / (f"{number:0{max(2, len(str(count)))}} {file_name(title)}".strip() + self.path.suffix)
 
     def files_of(self, path: Path) -> list[Path]:
         """An audio file, and its subtitles if there are any."""

@@ -1,6 +1,7 @@
 """The `xinference-tts` command. Commands import what is heavy when they run, so that `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,6 +13,7 @@ from .batch import batch
 from .bench import bench
 from .book import book
 from .check import check
+from .download import download
 from .finetune import finetune, merge
 from .models import models
 from .say import say
@@ -33,8 +35,25 @@ app.command()(merge)
 app.command()(serve)
 app.command()(studio)
 app.command()(models)
+app.command()(download)
 app.command()(bench)
 app.command()(check)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"xinference-tts-plugin {version('xinference-tts-plugin')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None: ...
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 OPTION = re.compile(r"--([a-z][\w-]*)(?:=(.*))?", re.DOTALL)
 DASHED_TEXT = re.compile(r"-(?!-).*\s", re.DOTALL)
+# The options that all models share. A model's own is a switch if no value follows it.
+SWITCHES = {"normalize", "transcribe", "word_timestamps"}
+WITH_VALUES = {"voice", "language", "instruct", "prompt_text", "seed", "speed", "sample_rate", "loudness"}
+TRUTH_VALUES = {"true", "false", "yes", "no", "on", "off", "1", "0", "t", "f", "y", "n"}
 
 
 class PassThroughCommand(TyperCommand):
@@ -32,28 +37,32 @@ class PassThroughCommand(TyperCommand):
 def split_arguments(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
     """Tell plain arguments from the model's options. Values stay strings, which the request converts and checks."""
     plain, options = [], {}
-    remaining = iter(arguments)
-    for argument in remaining:
-        if not (option := OPTION.fullmatch(argument)):
+    remaining = deque(arguments)
+    while remaining:
+        if not (option := OPTION.fullmatch(argument := remaining.popleft())):
             plain.append(argument.lstrip(" "))
             continue
-        name, value = option.groups()
+        flag, value = option.groups()
+        name = flag.replace("-", "_")
         if value is None:
-            value = next(remaining, None)
-            if value is None or OPTION.fullmatch(value):
-                raise InvalidRequest(f"--{name} needs a value. A switch takes true or false.")
-        options[name.replace("-", "_")] = value
+            takes_next = remaining and not OPTION.fullmatch(remaining[0])
+            if takes_next and (name not in SWITCHES or remaining[0].lower() in TRUTH_VALUES):
+                value = remaining.popleft()
+            elif name in WITH_VALUES:
+                raise InvalidRequest(f"--{flag} needs a value.")
+        options[name] = "true" if value is None else value
     return plain, options
 
 
 def file_options(prompt_speech: Path | None, lexicon: Path | None, encoding: str | None) -> dict[str, Any]:
     """The request's options that the command line takes as files."""
+    from ..audio.clips import read_clip_file
     from ..text.files import read_text
     from ..text.lexicon import Lexicon
 
     options: dict[str, Any] = {}
     if prompt_speech:
-        options["prompt_speech"] = prompt_speech.read_bytes()
+        options["prompt_speech"] = read_clip_file(prompt_speech)
     if lexicon:
         options["lexicon"] = read_text(lexicon, if_unsure=encoding)  # it need not share the text's encoding
         Lexicon.parse(options["lexicon"])

@@ -63,10 +63,14 @@ def say(
 
 
 def _text(texts: list[str], file: Path | None, encoding: str | None) -> str:
-    from ..text.files import decode_text, read_text
+    from ..text.files import MAX_TEXT_BYTES, decode_text, read_text
 
     if (count := len(texts) + (file is not None)) != 1:
         raise InvalidRequest(f"Give one text: in quotes, as --file, or - for standard input. Found {count}.")
     if file:
         return read_text(file, encoding)
-    return decode_text(sys.stdin.buffer.read(), "Standard input", encoding) if texts == ["-"] else texts[0]
+    return (
+        decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), "Standard input", encoding)
+        if texts == ["-"]
+        else texts[0]
+    )

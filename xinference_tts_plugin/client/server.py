@@ -1,5 +1,6 @@
 """The server's routes as methods."""
 
+import copy
 import json
 import os
 import re
@@ -14,10 +15,22 @@ from urllib.parse import quote
 import httpx
 
 from ..errors import InvalidRequest, Overloaded, SpeechError
-from ..utils.wire import ENGINE, MODELS, NATIVE_RATE, PROBLEMS, PROBLEMS_HEADER, SEED_HEADER, SPEECH, TRANSCRIPT, VOICES
+from ..utils.progress import Stopped
+from ..utils.wire import (
+    ALIASES,
+    ENGINE,
+    MODELS,
+    NATIVE_RATE,
+    PROBLEMS,
+    PROBLEMS_HEADER,
+    SEED_HEADER,
+    SPEECH,
+    TRANSCRIPT,
+    VOICES,
+)
 from .address import authorization, base_url
 from .errors import AccessRefused, ServerError, Unreachable, cause_of, launch_error, refusal
-from .stream import CancellableRequest, Stream
+from .stream import CancellableRequest, EventStream, Stream
 
 TIMEOUT = 600.0  # seconds, for an answer and for room in a full queue
 FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
@@ -36,13 +49,19 @@ class Server:
 
     def __init__(self, endpoint: str, api_key: str | None = None) -> None:
         self.endpoint = base_url(endpoint)
+        self._timeout = httpx.Timeout(TIMEOUT, connect=10)
         self._http = httpx.Client(
             base_url=self.endpoint,
             headers=authorization(api_key),
-            timeout=httpx.Timeout(TIMEOUT, connect=10),
             # No keep-alive, because the server may close an idle connection just as it is reused.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
+
+    def impatient(self, seconds: float) -> Self:
+        """The same connection, for calls that should give up after so long."""
+        other = copy.copy(self)
+        other._timeout = httpx.Timeout(seconds)
+        return other
 
     def models(self) -> dict[str, str]:
         """The name of each model that runs on our engine, by its uid."""
@@ -62,17 +81,25 @@ class Server:
         """The fields of a running model's `ModelInfo`."""
         return self._json("GET", _child_path(MODELS, uid))
 
-    def launch(self, name: str, *, progress: Callable[[float], object] | None = None, **options: Any) -> str:
+    def launch(
+        self,
+        name: str,
+        *,
+        progress: Callable[[float], object] | None = None,
+        stop: threading.Event | None = None,
+        **options: Any,
+    ) -> str:
         """Launch a model on our engine, and return its uid once it is ready. `progress` gets a fraction, 0 to 1.
 
         The options are those of Xinference's `launch_model`. A `model_path` is on the server's disk.
+        Setting `stop` cancels the launch, which then raises `Stopped`.
         """
         fields = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
         fields |= {"model_name": name, "model_type": "audio", "model_engine": ENGINE}
         try:
             uid = self._json("POST", "/v1/models", params={"wait_ready": False}, json=fields)["model_uid"]
-            self._wait_for_launch(name, uid, progress)
-        except (Unreachable, AccessRefused):
+            self._wait_for_launch(name, uid, progress, stop or threading.Event())
+        except (Unreachable, AccessRefused, Stopped):
             raise
         except SpeechError as error:
             raise launch_error(name, str(error)) from None
@@ -99,6 +126,18 @@ class Server:
 
     def rename_voice(self, name: str, new: str) -> None:
         self.request("PATCH", _child_path(VOICES, name), json={"name": new})
+
+    def set_transcript(self, name: str, transcript: str) -> None:
+        self.request("PATCH", _child_path(VOICES, name), json={"transcript": transcript})
+
+    def aliases(self) -> list[dict[str, Any]]:
+        return self._json("GET", ALIASES)["aliases"]
+
+    def add_alias(self, name: str, target: str, model: str | None = None) -> None:
+        self.request("POST", ALIASES, json={"name": name, "target": target, "model": model})
+
+    def delete_alias(self, name: str, model: str | None = None) -> None:
+        self.request("DELETE", _child_path(ALIASES, name), params={} if model is None else {"model": model})
 
     def delete_voice(self, name: str) -> None:
         self.request("DELETE", _child_path(VOICES, name))
@@ -135,10 +174,17 @@ class Server:
         body = _speech_body(uid, text, options, "pcm", stream=True)
         return Stream(self.endpoint, partial(self.request, "POST", SPEECH, **body))
 
+    def stream_events(self, uid: str, text: str, options: Mapping[str, Any]) -> EventStream:
+        """The same, and the result also learns which segments went wrong."""
+        body = _speech_body(uid, text, {**options, "sample_rate": NATIVE_RATE}, "pcm", stream=True)
+        body["json"] |= {"stream_format": "sse", "timestamps": True}
+        return EventStream(self.endpoint, partial(self.request, "POST", SPEECH, **body))
+
     def request(self, method: str, path: str, *, stream: bool = False, **arguments: Any) -> httpx.Response:
         """The server's answer if it is a success, and otherwise one of our errors."""
         try:
-            response = self._http.send(self._http.build_request(method, path, **arguments), stream=stream)
+            request = self._http.build_request(method, path, timeout=self._timeout, **arguments)
+            response = self._http.send(request, stream=stream)
             if response.is_success:
                 return response
             response.read()
@@ -160,7 +206,9 @@ class Server:
         except ValueError:
             raise ServerError(f"{self.endpoint} does not answer as Xinference does. Check the address.") from None
 
-    def _wait_for_launch(self, name: str, uid: str, progress: Callable[[float], object] | None) -> None:
+    def _wait_for_launch(
+        self, name: str, uid: str, progress: Callable[[float], object] | None, stop: threading.Event
+    ) -> None:
         unexplained = 0
         while True:
             instances = self._json("GET", "/v1/models/instances", params={"model_name": name, "model_uid": uid})
@@ -176,6 +224,12 @@ class Server:
                 continue
             # The first replica that is up marks the whole model as ready.
             ready = sum(part["status"] == "READY" for part in (instance, *replicas)) > instance["replica"]
+            if stop.is_set() and (ready or replicas):  # any earlier, Xinference would not yet know what to cancel
+                if ready:
+                    self.terminate(uid)
+                else:
+                    self.request("POST", f"{_child_path('/v1/models', uid)}/cancel")
+                raise Stopped(f"The launch of {name} was cancelled.")
             if progress is not None:
                 progress(1.0 if ready else self._json("GET", f"{_child_path('/v1/models', uid)}/progress")["progress"])
             if ready:

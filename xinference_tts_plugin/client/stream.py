@@ -1,5 +1,7 @@
 """Requests that another thread can cancel, which stops the server's work on them."""
 
+import base64
+import json
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -97,3 +99,20 @@ class Stream(CancellableRequest):
     def __exit__(self, *exception: object) -> None:
         self.close()
         self._response.close()
+
+
+class EventStream(Stream):
+    """The audio of a reply that comes as server-sent events."""
+
+    problem: str | None = None  # of the latest segment that had one
+
+    def __iter__(self) -> Iterator[bytes]:
+        rest = b""
+        for data in super().__iter__():
+            *events, rest = (rest + data).split(b"\n\n")
+            for event in (json.loads(line.removeprefix(b"data: ")) for line in events):
+                if event["type"] == "error":
+                    raise SynthesisFailed(event["error"]["message"])
+                self.problem = event.get("problem") or self.problem
+                if "audio" in event:
+                    yield base64.b64decode(event["audio"])

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, field_validator
 
+from ..audio.clips import MAX_CLIP_BYTES, read_clip_file
 from ..audio.mixing import AudioOptions
 from ..errors import InvalidRequest, unknown, validated
 from ..modeling.family import Capabilities, Options
@@ -24,7 +25,6 @@ from ..text.limits import check_length
 from ..utils.wire import absent
 
 Text = str | Iterable[str] | AsyncIterable[str]
-MAX_CLIP_BYTES = 64 * 2**20
 
 
 class SharedOptions(AudioOptions):
@@ -60,11 +60,7 @@ class SharedOptions(AudioOptions):
     def _recording(cls, value: object) -> object:
         # A string may come from a remote caller, so only a path object ever names a file.
         if isinstance(value, os.PathLike):
-            try:
-                with Path(value).open("rb") as file:
-                    value = file.read(MAX_CLIP_BYTES + 1)
-            except OSError as error:
-                raise ValueError(f"cannot read {value!s}: {error.strerror}") from error
+            value = read_clip_file(Path(value))
         if not isinstance(value, bytes | bytearray | memoryview):
             raise ValueError("must be the bytes of a recording (an uploaded file, or in Python also a pathlib.Path)")
         if len(value) > MAX_CLIP_BYTES:

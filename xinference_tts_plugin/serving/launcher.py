@@ -20,6 +20,7 @@ from ..client import Server, ServerError, Unreachable
 
 _START_SECONDS = 300
 _STOP_SECONDS = 10
+_PROCESS_TIMEOUT = "XINFERENCE_SUBPOOL_LAUNCH_TIMEOUT"
 
 
 class Processes:
@@ -95,7 +96,10 @@ class LocalServer:
         self.host = host
         self.port = port
         # Left to choose, Xinference asks the network which hub it can reach, even for a model that it has.
-        self._env = {"XINFERENCE_MODEL_SRC": os.environ.get("XINFERENCE_MODEL_SRC") or "huggingface", **(env or {})}
+        self._env = {"XINFERENCE_MODEL_SRC": os.environ.get("XINFERENCE_MODEL_SRC") or "huggingface"}
+        # By default a model's process has 60 s to start, which a loaded machine can miss.
+        self._env[_PROCESS_TIMEOUT] = os.environ.get(_PROCESS_TIMEOUT) or str(_START_SECONDS)
+        self._env |= env or {}
         self._log = log
 
     @property

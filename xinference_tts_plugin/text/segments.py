@@ -11,7 +11,7 @@ from .characters import has_words, pattern, size, well_formed
 from .language import detect
 from .lexicon import Lexicon
 from .limits import GrowthLimit, check_length
-from .markup import Bookmark, Break, Item, MarkupParser, Pause, Style, VoiceTag, Wording
+from .markup import Bookmark, Break, Item, MarkupParser, Pause, Style, VoiceTag, Wording, any_of
 from .splitting import MAX_SENTENCE, SentenceSplitter
 from .verbalizer import WIDE, Part, Verbalizer, tidy
 from .words import WrittenWord
@@ -143,6 +143,12 @@ def prepare(text: str, language: str | None = None, keep: Iterable[str] = ()) ->
     """The segments that a model would read, or none if there is nothing to say. Tags in `keep` pass through."""
     settings = TextSettings(language, keep=tuple(keep), find_words=True)
     return [item for item in segments(text, settings) if isinstance(item, Segment)]
+
+
+def without_tags(text: str, keep: Iterable[str] = ()) -> str:
+    """The wording alone, as a transcript has it. `keep` are a model's own tags, which go too."""
+    tags = tuple(keep)
+    return tidy(any_of(tags).sub(" ", " ".join(segment.source for segment in prepare(text, keep=tags))))
 
 
 def voice_names(text: str, keep: Iterable[str] = (), normalize: bool = True) -> list[str]:

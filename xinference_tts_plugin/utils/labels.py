@@ -24,6 +24,12 @@ def clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
+def file_name(title: str, max_bytes: int = 120) -> str:
+    """Without what some file system forbids. It may be empty, or one of Windows' device names."""
+    words = re.sub(r'[<>:"/\\|?*]', " ", shortened(title, 4 * max_bytes)).split()
+    return " ".join(words).encode()[:max_bytes].decode(errors="ignore").strip(" .")
+
+
 def shortened(text: str, length: int) -> str:
     """`text` as one line of at most `length` characters, at a cost that does not depend on the rest."""
     line = one_line(text.lstrip()[: 4 * length])

@@ -15,6 +15,7 @@ SOCKET = f"{SPEECH}/ws"
 MODELS = "/v1/audio/models"
 VOICES = "/v1/audio/voices"
 TRANSCRIPT = f"{VOICES}/_transcript"  # no voice's name starts with an underscore
+ALIASES = f"{VOICES}/_aliases"
 
 PCM_RATE = 24000  # OpenAI's, which its clients assume
 NATIVE_RATE = "native"  # as a `sample_rate`: the model's own, even in pcm

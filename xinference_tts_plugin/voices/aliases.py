@@ -40,6 +40,11 @@ class Aliases:
     def __iter__(self) -> Iterator[Alias]:
         return iter(self._aliases.values())
 
+    def check_unchanged_by(self, others: Iterable[Alias]) -> None:
+        for alias in others:
+            if (own := self.find(alias.name, alias.model)) and fold(own.target) != fold(alias.target):
+                raise InvalidRequest(f"{alias.name!r} is already an alias of {own.target!r}. Ask to replace it.")
+
     def __len__(self) -> int:
         return len(self._aliases)
 

@@ -103,6 +103,13 @@ class Library:
                 change.save_aliases(aliases.plus(dataclasses.replace(alias, target=new_name) for alias in pointing))
             change.save(dataclasses.replace(voice, name=new_name))
 
+    def set_transcript(self, name: str, transcript: str | None) -> None:
+        """Correct a saved voice's transcript."""
+        with self._disk.transaction() as change:
+            if (voice := self._disk.voice(name)) is None:
+                raise self._not_saved(name)
+            change.save(dataclasses.replace(voice, transcript=transcript).checked())
+
     def aliases(self) -> builtins.list[Alias]:
         return [*self._disk.aliases()]
 
@@ -149,11 +156,8 @@ class Library:
             for alias in new:
                 if alias.model is None and (fold(alias.name) in imported or self._disk.has(alias.name)):
                     raise InvalidRequest(f"The archive's alias {alias.name!r} would hide a voice. Rename that first.")
-                existing = old.find(alias.name, alias.model)
-                if existing and not replace and fold(existing.target) != fold(alias.target):
-                    raise InvalidRequest(
-                        f"{alias.name!r} is already an alias of {existing.target!r}. Ask to replace it."
-                    )
+            if not replace:
+                old.check_unchanged_by(new)
         return [*sizes]
 
     def directory(self, names: Iterable[str | None], model: str) -> Directory:

@@ -32,6 +32,7 @@ def fold(name: str) -> str:
 def check_name(name: str) -> str:
     """`name` as it is stored. It can be typed in a `[voice NAME]` tag, and is harmless in a URL or a log."""
     name = unicodedata.normalize("NFC", name.strip()[:MAX_TYPED])
+    name = "".join(" " if unicodedata.category(letter) == "Zs" else letter for letter in name)  # as an IME types it
     spelled = all(unicodedata.category(letter)[0] in "LMN" or letter in PUNCTUATION for letter in name)
     if not (spelled and name[:1].isalnum() and len(name) <= MAX_NAME):
         raise InvalidRequest(

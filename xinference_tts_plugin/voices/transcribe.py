@@ -25,6 +25,12 @@ def model_name() -> str:
     return os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
 
 
+def fetch_whisper() -> str:
+    """Loads it, which downloads exactly the files that it needs, and returns its name."""
+    _load(name := model_name())
+    return name
+
+
 def transcribe(recording: bytes, language: str | None = None, *, model: str | None = None) -> str:
     """What is said in a recording. `language` is an ISO 639-1 code, and `model` a hub id or a folder."""
     samples, rate = decode_clip(recording, MAX_SECONDS)

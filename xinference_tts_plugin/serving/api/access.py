@@ -26,6 +26,10 @@ _KEY_PREFIX = "bearer."
 _LONGEST_UID = 400
 
 
+class UnknownModel(InvalidRequest):
+    """No running model has the uid."""
+
+
 @dataclass(frozen=True)
 class RunningModel:
     """One of our models, which the caller may use."""
@@ -55,6 +59,14 @@ async def find(caller: HTTPConnection, uid: str) -> RunningModel | None:
         return None
     api.check_access(caller, uid)
     return RunningModel(uid, description["model_name"], api, description.get("replica", 1))
+
+
+async def refuse_unknown(caller: HTTPConnection, uid: str) -> None:
+    """Raises a 404 if no engine has this model. Xinference's own route would stumble over our fields first."""
+    api: Api = caller.app.state.tts_api
+    if not await replicas.exists(await api.supervisor(), uid):
+        api.check_access(caller, uid)
+        raise UnknownModel(f"No model {uid[:80]!r} is running. Launch it, or check the spelling.")
 
 
 async def require(caller: HTTPConnection, uid: str) -> RunningModel:

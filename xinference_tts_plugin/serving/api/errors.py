@@ -13,7 +13,7 @@ from ...errors import InvalidRequest, ModelLost, Overloaded, summary
 from ...utils.body_limit import TooLarge
 from ...utils.wire import without_address
 from ..xinference import internals
-from .access import RunningModel
+from .access import RunningModel, UnknownModel
 
 _RETRY_SOON = {"Retry-After": "1"}
 
@@ -34,6 +34,8 @@ def api_error(error: Exception) -> HTTPException:
     if isinstance(error, ClientDisconnect):
         return ApiError(499, "The caller hung up.")
     cause = without_address(str(error)) or type(error).__name__
+    if isinstance(error, UnknownModel):
+        return ApiError(404, cause)
     if isinstance(error, InvalidRequest):
         return ApiError(413 if isinstance(error, TooLarge) else 400, cause)
     if isinstance(error, Overloaded) or cause.startswith("Rate limit reached"):  # Xinference's `request_limits`

@@ -24,8 +24,17 @@ _described: dict[str, Mapping[str, Any]] = {}  # the latest description of each 
 _releases: set[asyncio.Task[None]] = set()  # the event loop does not keep its tasks alive
 
 
+async def exists(supervisor: Any, uid: str) -> bool:
+    """Whether any engine runs or is launching this model, as far as we know."""
+    return bool(
+        uid in _described or await supervisor.get_instance_info(None, uid) or uid in await supervisor.list_models()
+    )
+
+
 async def describe(supervisor: Any, uid: str) -> Mapping[str, Any] | None:
     """None for a model that is not running, or is still being launched."""
+    if not await exists(supervisor, uid):  # describing it would log a traceback
+        return None
     lookup = asyncio.ensure_future(supervisor.describe_model(uid))
     try:
         _described[uid] = await asyncio.wait_for(asyncio.shield(lookup), LOOKUP_TIMEOUT)

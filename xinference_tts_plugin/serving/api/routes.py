@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from ...utils.wire import MODELS, SOCKET, SPEECH, TRANSCRIPT, VOICES, opted_in
+from ...utils.wire import ALIASES, MODELS, SOCKET, SPEECH, TRANSCRIPT, VOICES, opted_in
 from ...voices import Directory
 from ..xinference import internals
 from . import access, speech, voices, websocket
@@ -38,9 +38,12 @@ ROUTES: tuple[tuple[str, str, str, Callable[..., Any]], ...] = (
     ("GET", VOICES, READ, voices.list_voices),
     ("POST", VOICES, WRITE, voices.add_voice),
     ("POST", TRANSCRIPT, READ, voices.transcribe_voice),
+    ("GET", ALIASES, READ, voices.list_aliases),
+    ("POST", ALIASES, WRITE, voices.add_alias),
+    ("DELETE", ALIASES + "/{name}", WRITE, voices.delete_alias),
     ("GET", VOICES + "/{name}", READ, voices.describe_voice),
     ("GET", VOICES + "/{name}/recording", READ, voices.get_voice_recording),
-    ("PATCH", VOICES + "/{name}", WRITE, voices.rename_voice),
+    ("PATCH", VOICES + "/{name}", WRITE, voices.change_voice),
     ("DELETE", VOICES + "/{name}", WRITE, voices.delete_voice),
 )
 
@@ -70,7 +73,9 @@ def _dispatch_by_engine(their_endpoint: Callable[..., Any]) -> Callable[..., Any
     async def create_speech(request: Request) -> Response:
         async with as_api_errors():
             body = await Body.read(request)
-            model = await access.find(request, body.text("model"))
+            model = await access.find(request, uid := body.text("model"))
+            if model is None:
+                await access.refuse_unknown(request, uid)
         return await (theirs(request) if model is None else speech.respond(request, model, body))
 
     return create_speech

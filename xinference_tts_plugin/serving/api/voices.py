@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
@@ -51,6 +53,14 @@ class _NewVoice(BaseModel):
     replace: bool = False
 
 
+class _NewAlias(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    target: str
+    model: str | None = None
+
+
 async def list_voices(request: Request, model: str | None = None) -> Response:
     if model is not None:
         return JSONResponse({"voices": await voice_list.for_model(await access.require(request, model))})
@@ -66,10 +76,32 @@ async def list_voice_names() -> Response:
 async def add_voice(request: Request) -> Response:
     body = await Body.read(request)
     values = await body.values()
+    if values.pop("type", "audio_sample") != "audio_sample":
+        raise InvalidRequest("A voice is made from an audio_sample here. For a description, use `voices design`.")
+    values.pop("consent", None)  # the id of a recording that only OpenAI keeps
+    if is_openai := "audio_sample" in values and "recording" not in values:
+        values["recording"] = values.pop("audio_sample")
     given = {key: value for key, value in values.items() if value != ""}  # as forms send an empty field
     new = validated(_NewVoice, given | {"name": body.text("name"), "recording": _recording(values)})
-    voice = Voice(**new.model_dump(exclude={"replace"}))
-    return JSONResponse(_described(await asyncio.to_thread(Library().add, voice, new.replace), "saved"), 201)
+    voice = await asyncio.to_thread(Library().add, Voice(**new.model_dump(exclude={"replace"})), new.replace)
+    extra = {"object": "audio.voice", "type": "audio_sample", "created_at": int(time.time())} if is_openai else {}
+    return JSONResponse(_described(voice, "saved") | extra, 201)
+
+
+async def list_aliases(request: Request) -> Response:
+    await access.require_any(request)
+    return JSONResponse({"aliases": list(map(asdict, await asyncio.to_thread(Library().aliases)))})
+
+
+async def add_alias(request: Request) -> Response:
+    alias = validated(_NewAlias, await (await Body.read(request)).values())
+    await asyncio.to_thread(Library().alias, alias.name, alias.target, alias.model)
+    return Response(status_code=204)
+
+
+async def delete_alias(name: str, model: str | None = None) -> Response:
+    await asyncio.to_thread(Library().unalias, name, model)
+    return Response(status_code=204)
 
 
 async def describe_voice(request: Request, name: str) -> Response:
@@ -87,9 +119,14 @@ async def get_voice_recording(request: Request, name: str) -> Response:
     return Response(recording, headers=headers, media_type=next(matching, "application/octet-stream"))
 
 
-async def rename_voice(request: Request, name: str) -> Response:
-    new_name = (await Body.read(request)).text("name")
-    await _with_voice(name, Library.rename, new_name)
+async def change_voice(request: Request, name: str) -> Response:
+    body = await Body.read(request)
+    corrects = "transcript" in body.fields
+    transcript = body.text("transcript") if corrects else None
+    if "name" in body.fields or not corrects:
+        await _with_voice(name, Library.rename, name := body.text("name"))
+    if transcript is not None:
+        await _with_voice(name, Library.set_transcript, transcript)
     return Response(status_code=204)
 
 

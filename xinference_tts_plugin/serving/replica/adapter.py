@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import logging
 import os
 import shutil
 import weakref
@@ -15,7 +16,7 @@ from collections.abc import AsyncIterator, Iterable, MutableMapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from ...errors import ModelLost, SynthesisFailed
+from ...errors import InvalidRequest, ModelLost, Overloaded, SynthesisFailed
 from ...utils.extras import missing_extra
 from ...utils.heap import share_arenas
 from ...utils.wire import BACKEND_ENGINES, ENGINE, engine_of
@@ -60,6 +61,7 @@ class SpeechModel:
 
     def load(self) -> None:
         share_arenas()
+        logging.getLogger("xinference.core.model").addFilter(_without_traceback)
         from ...pipeline.model import load
 
         check_family(self.model_family, self._files, self._arguments.get("adapter"))
@@ -134,6 +136,14 @@ class SpeechModel:
             # Xinference replaces a process that has ended, but would send requests to this one for ever.
             asyncio.get_running_loop().call_later(_EXIT_DELAY, os._exit, 1)
             raise
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Xinference logs every error with one, but a refused request is no fault of the server."""
+    if record.exc_info and isinstance(record.exc_info[1], InvalidRequest | Overloaded):
+        record.exc_info = None
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
+    return True
 
 
 class OpenVinoModel(SpeechModel):

@@ -8,7 +8,7 @@ from ... import catalog
 from ...catalog.hubs import cached, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
 from ...utils.extras import missing_extra
-from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS, engine_of
+from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS, engine_of, opted_in
 from . import internals
 
 UNSET = "none"  # Xinference's word for a quantization that was not given
@@ -60,8 +60,10 @@ def before_download(spec: Any, manager: Any) -> None:
 def _link_from_hub_cache(spec: Any, manager: Any) -> None:
     """Xinference would ask the hub even for a model that is complete in that hub's own cache."""
     entry = _catalog_entry(spec)
-    # A folder that a built-in engine shares must hold the whole repository, which `load` may not have fetched.
-    if entry is None or manager.get_cache_status() or (entry.files and not spec.cache_config):
+    if entry is None or manager.get_cache_status():
+        return
+    # A folder that a built-in engine shares should hold the whole repository, which `load` may not have fetched.
+    if entry.files and not spec.cache_config and not opted_in("HF_HUB_OFFLINE"):
         return
     if folder := cached(entry, spec.model_hub, entry.files, entry.contents):
         internals.create_symlink(str(folder), manager.get_cache_dir())
