@@ -271,7 +271,7 @@ async def soak(run: Drill, server: LocalServer, warm_up: list[Call], calls: list
         *map(asyncio.create_task, (sample_memory(server, samples), read_long_sentences(server, random.Random(0))))
     ]
     outcomes = await callers.run(calls)
-    run.check(all([task.cancel() for task in beside]), "Piper spoke, and memory was sampled, to the end")
+    run.check(sum(task.cancel() for task in beside) == 2, "Piper spoke, and memory was sampled, to the end")
     await asyncio.wait(beside)
     print(f"{len(calls)} requests in {time.monotonic() - began:.0f} s")
     allowed = {"listens": {"audio"}, "abandons": {"abandoned", "audio"}, "never reads": {"sent"}}

@@ -116,5 +116,5 @@ def select(book: Sequence[Numbered], numbers: Collection[int] | None) -> list[Nu
     if numbers is None:
         return list(book)
     if not numbers or min(numbers) < 1 or max(numbers) > len(book):
-        raise InvalidRequest(f"Choose among the chapters 1 to {len(book)}. A dry run lists them.")
+        raise InvalidRequest(f"Choose among the chapters 1 to {len(book)}. `book --dry-run` lists them.")
     return [chapter for chapter in book if chapter.number in numbers]

@@ -1,13 +1,13 @@
 """The pages under one language switch, and the web server that shows them."""
 
+import json
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from html import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
 
 import gradio as gr
 from loguru import logger
@@ -18,21 +18,22 @@ from ..text.segments import warm_up
 from ..voices.library import default_home
 from .gate import MAX_UPLOAD_BYTES, Gate
 from .i18n import Translator, locales, negotiate
-from .live import LiveStreams
-from .long_text import LongTextPage
-from .models import ModelsPage
-from .page import EVENT, Page, PageContext, Updates
+from .page import EVENT, Page, PageContext
+from .pages.long_text import LongTextPage
+from .pages.models import ModelsPage
+from .pages.speak import SpeakPage
+from .pages.train import TrainPage
+from .pages.voices import VoicesPage
+from .routes import routes
 from .scratch import Scratch
-from .speak import SpeakPage
-from .train import TrainPage
 from .trainings import Trainings
-from .voices import VoicesPage
+from .visitors import MAX_VISITORS, Visitors
+from .watcher import Watcher
 
-MAX_VISITORS = 500  # whose menus and takes are remembered
-MAX_WAITING = 200  # long events, besides the 40 that Gradio runs at once
 TIDY_SECONDS = 60
 
-HERE = Path(__file__).parent
+STATIC = Path(__file__).with_name("static")
+SCRIPTS = ("player.js", "sync.js", "forms.js", "gradio.js")
 PAGES = {
     "tab.speak": SpeakPage,
     "tab.voices": VoicesPage,
@@ -40,10 +41,6 @@ PAGES = {
     "tab.train": TrainPage,
     "tab.models": ModelsPage,
 }
-# Outside studio.css, whose rules Gradio confines to the inside of the page.
-PHONE = (
-    "@media (width < 600px) { .app { padding: 8px !important } .tab-container button { padding: 0 9px !important } }"
-)
 # The visitor's own fonts, so that the page needs no network.
 THEME = gr.themes.Default(
     primary_hue="indigo", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
@@ -58,16 +55,17 @@ class Studio:
         self._host = host
         self._port = port
         self._login = login
-        self._streams = LiveStreams()
 
     def __enter__(self) -> Self:
         warm_up()
         with ExitStack() as stack:
             self._scratch = Scratch(stack.enter_context(_gradio_temp_dir()))
             self._trainings = stack.enter_context(closing(Trainings(default_home() / "finetunes")))
+            self._watcher = stack.enter_context(closing(Watcher(self._server)))
+            self._visitors = stack.enter_context(closing(Visitors()))
             with gr.Blocks(title=Translator()("app.title"), analytics_enabled=False) as self._blocks:
-                self._lay_out()
-            self._launch()
+                context, pages = self._lay_out()
+            self._launch(context, pages)
             stack.callback(self._blocks.close, verbose=False)
             stopped = threading.Event()
             threading.Thread(target=self._tidy_loop, args=[stopped], name="tts-studio-tidy", daemon=True).start()
@@ -80,7 +78,7 @@ class Studio:
 
     def tidy(self) -> None:
         self._scratch.tidy()
-        self._streams.tidy()  # those of visitors who left without an unload event
+        self._visitors.tidy()
         for names in self._blocks.temp_file_sets:  # Gradio's own list of files would grow for ever
             names.clear()
 
@@ -91,15 +89,15 @@ class Studio:
             except OSError as error:
                 logger.warning("The studio could not tidy its files: {}", error)
 
-    def _launch(self) -> None:
-        _, self.url, _ = self._blocks.queue(max_size=MAX_WAITING).launch(
+    def _launch(self, context: PageContext, pages: dict[str, Page]) -> None:
+        style, *scripts = ((STATIC / name).read_text(encoding="utf-8") for name in ("studio.css", *SCRIPTS))
+        _, self.url, _ = self._blocks.launch(
             server_name=self._host,
             server_port=self._port,
             auth=self._login,
-            app_kwargs={"routes": [self._streams.route], "middleware": [Middleware(Gate, self._scratch)]},
+            app_kwargs={"routes": routes(context, pages), "middleware": [Middleware(Gate, self._scratch)]},
             theme=THEME,
-            css_paths=HERE / "studio.css",
-            head=f"<style>{PHONE}</style><script>{(HERE / 'studio.js').read_text(encoding='utf-8')}</script>",
+            head=f"<style>{style}</style><script>window.locales = {json.dumps(locales())};{''.join(scripts)}</script>",
             max_file_size=MAX_UPLOAD_BYTES,
             state_session_capacity=MAX_VISITORS,
             enable_monitoring=False,
@@ -110,36 +108,44 @@ class Studio:
             prevent_thread_lock=True,
         )
 
-    def _lay_out(self) -> None:
+    def _lay_out(self) -> tuple[PageContext, dict[str, Page]]:
         with gr.Row(elem_id="masthead"):
-            title = gr.HTML()
+            title = gr.HTML("<h1></h1>")
             names = [(Translator(locale)("app.language_name"), locale) for locale in locales()]
             locale = gr.Dropdown(
-                names, value=None, container=False, filterable=False, scale=0, min_width=150, elem_id="locale"
+                names,
+                value=None,
+                show_label=False,
+                container=False,
+                filterable=False,
+                scale=0,
+                min_width=150,
+                elem_id="locale",
             )
-        context = PageContext(self._server, self._scratch, self._streams, self._trainings, locale)
-        pages: dict[gr.Tab, Page] = {}
-        for key, kind in PAGES.items():
-            with context.add(gr.Tab, key) as tab:
-                pages[tab] = kind(context)
+        stamp = gr.Number(visible="hidden")
+        context = PageContext(
+            self._server, self._watcher, self._visitors, self._scratch, self._trainings, locale, stamp
+        )
+        context.labels |= {title: {"value": "app.title"}, locale: {"label": "app.language"}}
+        pages: dict[str, Page] = {}
+        with gr.Tabs() as tabs:
+            for key, kind in PAGES.items():
+                with context.add(gr.Tab, key, id=kind.name) as tab:
+                    pages[kind.name] = kind(context)
+                tab.select(None, js=f"() => {{ studio.open('{kind.name}'); }}", **EVENT)
 
-        def follow_browser(request: gr.Request) -> str:
-            return negotiate(request.headers.get("accept-language", ""))
+        def follow_browser(stored: str | None, request: gr.Request) -> str:
+            return stored if stored in locales() else negotiate(request.headers.get("accept-language", ""))
 
-        def translate(chosen: str) -> Updates:
-            tr = Translator(chosen)
-            return context.translated(tr) | {title: f"<h1>{escape(tr('app.title'))}</h1>"}
-
-        def leave(request: gr.Request) -> None:
-            for page in pages.values():
-                page.leave(request.session_hash or "")
-
-        self._blocks.load(follow_browser, None, locale, **EVENT)
-        locale.change(translate, locale, [title, *context.labels], **EVENT)
-        locale.change(None, locale, js="(locale) => { followLocale(locale); }", **EVENT)
-        for tab, page in pages.items():
-            page.refresh_on([locale.change, tab.select])
-        self._blocks.unload(leave)
+        kept: dict[str, Any] = {"locale": locale, **context.kept}
+        for name, component in kept.items():
+            component.change(None, component, js=f"(value) => {{ forms.store('{name}', value); }}", **EVENT)
+        restore = f"() => forms.restore({json.dumps([*kept])}, {json.dumps([*pages])})"
+        restored = self._blocks.load(None, None, [tabs, *kept.values()], js=restore, **EVENT)
+        restored.then(follow_browser, locale, locale, js="() => [forms.stored('locale')]", **EVENT)
+        translate = f"(locale) => forms.translate(locale, {json.dumps([*context.labels.values()])})"
+        locale.change(None, locale, [*context.labels], js=translate, **EVENT)
+        return context, pages
 
 
 @contextmanager

@@ -4,10 +4,12 @@ Left to itself, that API downloads a public URL given in place of an upload, rel
 """
 
 import json
+import secrets
 from collections.abc import Iterator
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -17,17 +19,22 @@ from ..books.reading.container import MAX_FILE_BYTES
 from ..utils.body_limit import TooLarge, limited
 from .scratch import Scratch
 
+COOKIE = "tts_studio_visitor"
+COOKIE_SECONDS = 30 * 24 * 3600
 MAX_UPLOAD_BYTES = MAX_FILE_BYTES
 MAX_EVENT_BYTES = 16 * 2**20  # of all that a page's fields hold, as JSON
 _FORM_BYTES = 2**16  # around an uploaded file
 
 _API = "/gradio_api/"
-_EVENTS = ("run/predict", "queue/join")
-_OTHERS = ("queue/data", "upload", "upload_progress", "info", "app_id", "startup-events")
+_EVENTS = ("run/predict",)
+_OTHERS = ("upload", "upload_progress", "info", "app_id", "startup-events")
 
 
 class Gate:
-    """Lets through only the routes that the page calls, with bodies of a bounded size and the studio's own files."""
+    """Lets through only the routes that the page calls, with bodies of a bounded size and the studio's own files.
+
+    It also gives each browser the cookie by which its work is found again.
+    """
 
     def __init__(self, app: ASGIApp, scratch: Scratch) -> None:
         self._app = app
@@ -50,11 +57,12 @@ class Gate:
                 receive = _replaying(body, receive)
         except (HTTPException, TooLarge) as error:
             status, message = (413, str(error)) if isinstance(error, TooLarge) else (error.status_code, error.detail)
-            # Gradio's page shows "detail" for a queued event and "error" for any other.
-            return await JSONResponse({"detail": message, "error": message}, status)(scope, receive, send)
+            return await JSONResponse({"error": message}, status)(scope, receive, send)
         except ClientDisconnect:
             return None
-        await self._app(scope, receive, send)
+        await self._app(
+            scope, receive, send if COOKIE in request.cookies or not _is_page(request) else _with_cookie(send)
+        )
         if route == "upload":
             await run_in_threadpool(self._scratch.tidy)
         return None
@@ -76,6 +84,20 @@ class Gate:
     def _check_file(self, path: object) -> None:
         if not self._scratch.holds(path):
             raise HTTPException(403, "The studio reads no path or URL. Upload the file.")
+
+
+def _is_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def _with_cookie(send: Send) -> Send:
+    async def send_with_cookie(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            cookie = f"{COOKIE}={secrets.token_hex()}; Max-Age={COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
+            MutableHeaders(scope=message).append("Set-Cookie", cookie)
+        await send(message)
+
+    return send_with_cookie
 
 
 def _paths(value: Any) -> Iterator[object]:

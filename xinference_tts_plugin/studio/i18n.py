@@ -28,6 +28,11 @@ def negotiate(accept_language: str) -> str:
 class Translator:
     locale: str = ENGLISH
 
+    @classmethod
+    def of(cls, locale: object) -> "Translator":
+        """A page that has yet to choose its language gets English."""
+        return cls(locale) if isinstance(locale, str) and locale in locales() else cls()
+
     def __call__(self, key: str, **values: object) -> str:
         return locales()[self.locale][key].format(**values)
 

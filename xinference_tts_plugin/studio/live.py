@@ -1,94 +1,37 @@
 """Speech that a browser plays while it is being made.
 
-Gradio's own streaming player needs a system FFmpeg and starts late, so studio.js fetches raw samples from here.
+Gradio's own streaming player needs a system FFmpeg and starts late, so player.js fetches raw samples.
 """
 
-import secrets
-import threading
+import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route
+from collections.abc import AsyncIterator
 
 LINGER_SECONDS = 60  # after a take's end, for a browser that has yet to ask for it
+POLL_SECONDS = 0.01
 
 
 class LiveAudio:
-    """The 16-bit samples of one take so far. Fetching them needs the token, which only its visitor gets."""
+    """The 16-bit samples of one take so far."""
 
-    def __init__(self, cancel: Callable[[], None]) -> None:
-        self.token = secrets.token_urlsafe()
+    def __init__(self, stamp: float) -> None:
+        self.stamp = stamp
+        self.sample_rate: int | None = None  # until the first audio
         self.pcm = bytearray()
-        self.stopped = False
-        self._ended: float | None = None
-        self._cancel = cancel
-        self._changed = threading.Condition()
+        self.ended: float | None = None
 
     @property
     def is_stale(self) -> bool:
-        return self._ended is not None and time.monotonic() - self._ended > LINGER_SECONDS
-
-    def write(self, data: bytes) -> None:
-        with self._changed:
-            self.pcm += data
-            self._changed.notify_all()
+        return self.ended is not None and time.monotonic() - self.ended > LINGER_SECONDS
 
     def close(self) -> None:
-        with self._changed:
-            self._ended = time.monotonic()
-            self._changed.notify_all()
+        self.ended = time.monotonic()
 
-    def stop(self) -> None:
-        self.stopped = True
-        self._cancel()
-        self.close()
-
-    def listen(self) -> Iterator[bytes]:
+    async def listen(self) -> AsyncIterator[bytes]:
         sent = 0
-        while True:
-            with self._changed:
-                while len(self.pcm) == sent and self._ended is None:
-                    self._changed.wait()
-                data = bytes(self.pcm[sent:])
-            if not data:
-                return
-            sent += len(data)
-            yield data
-
-
-class LiveStreams:
-    """Each visitor's latest take."""
-
-    def __init__(self) -> None:
-        self._latest: dict[str, LiveAudio] = {}
-        self._lock = threading.RLock()
-        self.route = Route("/live/{token}", self._serve)
-
-    @contextmanager
-    def start(self, session: str, cancel: Callable[[], None]) -> Iterator[LiveAudio]:
-        live = LiveAudio(cancel)
-        with self._lock:
-            self.stop(session)
-            self._latest[session] = live
-        try:
-            yield live
-        finally:
-            live.close()
-
-    def stop(self, session: str) -> None:
-        with self._lock:
-            if (live := self._latest.pop(session, None)) is not None:
-                live.stop()
-
-    def tidy(self) -> None:
-        with self._lock:
-            self._latest = {session: take for session, take in self._latest.items() if not take.is_stale}
-
-    def _serve(self, request: Request) -> Response:
-        for live in list(self._latest.values()):
-            if secrets.compare_digest(live.token.encode(), request.path_params["token"].encode()):
-                return StreamingResponse(live.listen(), media_type="audio/pcm")
-        return Response(status_code=404)
+        while self.ended is None or sent < len(self.pcm):
+            if data := bytes(self.pcm[sent : sent + 2**20]):
+                sent += len(data)
+                yield data
+            else:
+                await asyncio.sleep(POLL_SECONDS)

@@ -1,89 +1,101 @@
-"""What the pages share: components that follow the visitor's language, and handlers whose errors become notices."""
+"""What the pages share. Each kind of state has one home:
 
-import html
-import inspect
+- What the visitor types or chooses lives in the browser, which stores it (`keep`).
+- A button's handler changes only the visitor's record or the server (`on`), and long work is a job.
+- Notices, progress and results are a `view` of that record, which the browser polls.
+- Menus and other controls are filled in by `refresh`. Its answer is dropped if the page has changed meanwhile.
+"""
+
 import json
-import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from html import escape
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import gradio as gr
 
-from ..client import AccessRefused, LaunchFailed, Server, Unreachable
-from ..errors import InvalidRequest, Overloaded, SpeechError
-from .i18n import ENGLISH, Translator
-from .live import LiveStreams
+from ..client import Server
+from .gate import COOKIE
+from .i18n import Translator
+from .notices import Notice, UserError
 from .scratch import Scratch
-from .trainings import AlreadyTraining, NameTaken, Trainings
+from .trainings import Trainings
+from .visitors import Job, Visitor, Visitors
+from .watcher import Watcher
 
 T = TypeVar("T")
-Updates = dict[Any, Any]  # by component
+Updates = dict[Any, Any]  # by component or slot
 
-POLL_SECONDS = 0.4
-# Only long work that reports progress is queued. Gradio's queue shares one stream among a tab's events, and with
-# events in quick succession the page and the server disagree on whether it is open, which loses answers.
+# Nothing is queued, because Gradio reloads the page when its queue's stream breaks. Nothing is preprocessed,
+# because Gradio would check a menu's value against choices that it has not seen.
 EVENT: dict[str, Any] = {
     "queue": False,
+    "preprocess": False,
     "show_progress": "hidden",
     "concurrency_limit": None,
     "api_visibility": "private",
 }
-# For events that only display. They rerun if triggered while running, and accept a value that a dropdown lacks.
-VIEW: dict[str, Any] = {"trigger_mode": "always_last", "preprocess": False}
-_ERRORS = {
-    Unreachable: "error.unreachable",
-    AccessRefused: "error.refused",
-    LaunchFailed: "error.launch",
-    Overloaded: "error.busy",
-    AlreadyTraining: "error.training",
-    NameTaken: "error.name_taken",
-    InvalidRequest: "error.invalid",
-}
 
 
-class UserError(Exception):
-    """An error that the visitor can fix: its message's locale key, and the server's untranslated cause."""
+class Slot:
+    """A place in a page for HTML of ours."""
 
-    def __init__(self, key: str, cause: object = "") -> None:
-        self.key = key
-        self.cause = cause
+    def __init__(self, name: str) -> None:
+        self.name = name
+        gr.HTML(f'<div id="{name}" data-slot></div>', elem_classes="slot")
 
 
 @dataclass(frozen=True)
 class PageEvent:
     """One event of one visitor."""
 
+    page: str
+    visitor: Visitor
     tr: Translator
     values: Mapping[Any, Any]
-    session: str
+    stamp: float = 0
 
     def __getitem__(self, component: object) -> Any:
         value = self.values[component]
-        return "" if value is None and isinstance(component, gr.Textbox | gr.HTML) else value
+        if isinstance(component, gr.File | gr.Audio):  # the gate has checked their paths
+            return [file["path"] for file in value] if isinstance(value, list) else value and value["path"]
+        return "" if value is None and isinstance(component, gr.Textbox) else value
 
     def required(self, component: object, error_key: str) -> Any:
-        value = self.values[component]
+        value = self[component]
         if not value or (isinstance(value, str) and not value.strip()):
             raise UserError(error_key)
         return value
 
+    def tell(self, key: str, **values: object) -> None:
+        self.visitor.tell(self.page, Notice(key, values))
 
-Handler = Callable[[PageEvent], Updates | Iterator[Updates]]
+    def ask(self, key: str, button_key: str, action: Callable[[], None], **values: object) -> None:
+        self.visitor.tell(self.page, Notice(key, values, kind="question", confirm=(button_key, action)))
+
+    def start(self, name: str, work: Callable[[Job], object]) -> None:
+        self.visitor.start(name, self.page, self.stamp, work)
+
+    def propose(self, component: object, value: object) -> None:
+        """The next refresh gives it this value, unless the visitor has changed it since this event."""
+        self.visitor.proposals[component] = self.values[component], value
 
 
 @dataclass
 class PageContext:
-    """What all pages share: the server, the temporary files, the live audio, the trainings and the language."""
-
     server: Server
+    watcher: Watcher
+    visitors: Visitors
     scratch: Scratch
-    streams: LiveStreams
     trainings: Trainings
     locale: gr.Dropdown
+    stamp: gr.Number  # stands for the time of a press, which the browser fills in
     labels: dict[Any, dict[str, str]] = field(default_factory=dict)  # component -> its properties' keys
+    kept: dict[str, Any] = field(default_factory=dict)  # by the name under which the browser stores it
+    renamed: dict[str, str] = field(default_factory=dict)  # voices
 
     def add(self, kind: Callable[..., T], label: str, **properties: Any) -> T:
         """Build a component whose label (a button's text), `info` and `placeholder` are given as locale keys."""
@@ -93,22 +105,8 @@ class PageContext:
         self.labels[component] = keys
         return component
 
-    def translated(self, tr: Translator) -> Updates:
-        return {part: gr.update() | {name: tr(key) for name, key in keys.items()} for part, keys in self.labels.items()}
 
-
-def notice(message: str, detail: object = "", *, kind: str = "note") -> str:
-    """A message as HTML, with its text escaped."""
-    small = f"<small>{html.escape(str(detail))}</small>" if detail else ""
-    role = "alert" if kind == "error" else "status"
-    return f'<div class="notice {kind}" role="{role}">{html.escape(message)}{small}</div>'
-
-
-def progress(message: str, fraction: float) -> str:
-    return notice(message) + f'<progress value="{fraction:.3f}"></progress>'
-
-
-def menu(choices: Iterable[tuple[str, str]], current: object) -> dict[str, Any]:
+def menu(choices: Iterable[tuple[str, Any]], current: object) -> dict[str, Any]:
     """New choices for a dropdown, which keeps its value if that is among them."""
     choices = list(choices)
     values = [value for _, value in choices]
@@ -123,102 +121,103 @@ def read_file(path: str) -> bytes:
         raise UserError("error.expired") from None
 
 
-def while_working(work: Callable[[], T], report: Callable[[], Updates]) -> Generator[Updates, None, T]:
-    """Yield reports while `work` runs in another thread, and return its result.
+def url_of(path: str | Path) -> str:
+    return f"gradio_api/file={quote(Path(path).as_posix())}"
 
-    Closing this does not wait for the work: Gradio closes it on the event loop that serves every visitor.
-    """
-    result: Future[T] = Future()
 
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
+def link(path: str | Path, text: str = "") -> str:
+    name = escape(Path(path).name)
+    return f'<a href="{url_of(path)}" download="{name}">{escape(text) or name}</a>'
 
-    threading.Thread(target=run, name="tts-studio", daemon=True).start()
-    while not result.done():
-        yield report()
-        wait([result], POLL_SECONDS)
-    return result.result()
+
+def player(path: str | Path, label: str, tr: Translator) -> str:
+    audio = f'<audio controls preload="metadata" src="{url_of(path)}" aria-label="{escape(label)}"></audio>'
+    return f'<div class="player">{audio}{link(path, tr("common.download"))}</div>'
 
 
 class Page:
-    """A tab. A subclass lays its components out, with one `notice` among them, and says how to refresh them."""
+    """A tab. A subclass lays its components out, and ends by calling `follow`."""
 
-    notice: gr.HTML
+    name: str
 
     def __init__(self, context: PageContext) -> None:
         self.context = context
         self.add = context.add
         self.server = context.server
+        self.watcher = context.watcher
         self.scratch = context.scratch
-        self.proposals = gr.Textbox(visible="hidden")
+        self.answer = gr.Textbox(visible="hidden")
 
-    def refresh_on(self, triggers: list[Any]) -> None:
-        """Fill the page from the server when it comes into view or its language changes."""
+    def view(self, visitor: Visitor, tr: Translator) -> dict[Slot, str]:
+        return {}
+
+    def refresh(self, event: PageEvent) -> Updates:
         raise NotImplementedError
 
-    def leave(self, session: str) -> None:
-        """End the work of a visitor who has gone."""
+    def revision(self, visitor: Visitor, tr: Translator) -> str:
+        """When this changes, the browser asks for a refresh."""
+        return f"{visitor.revision} {self.watcher.revision} {tr.locale}"
 
-    def on(
-        self, triggers: Any, handler: Handler, inputs: Iterable[Any] = (), outputs: Iterable[Any] = (), **options: Any
+    def keep(self, **components: Any) -> None:
+        self.context.kept |= {f"{self.name}.{name}": component for name, component in components.items()}
+
+    def on(self, triggers: Any, handler: Callable[[PageEvent], None], inputs: Iterable[Any] = ()) -> None:
+        """A handler's error becomes the page's notice."""
+        inputs = list(inputs)
+
+        def act(request: gr.Request, stamp: float, locale: str, *values: Any) -> None:
+            event = self._event(request, locale, dict(zip(inputs, values, strict=True)), stamp)
+            if (notice := event.visitor.notices.get(self.name)) and notice.kind != "work":
+                event.visitor.tell(self.name, None)
+            event.visitor.attempt(self.name, partial(handler, event))
+
+        every = [self.context.stamp, self.context.locale, *inputs]
+        stamped = "(stamp, ...values) => [studio.pressed, ...values]"
+        acted = gr.on(triggers, act, every, None, js=stamped, trigger_mode="multiple", **EVENT)
+        acted.then(None, js="() => { studio.poll(); }", **EVENT)
+
+    def on_edit(
+        self, triggers: Any, handler: Callable[[PageEvent], Updates], inputs: list[Any], outputs: list[Any]
     ) -> None:
-        """A handler returns its updates or, if its work is long, yields several."""
+        """For outputs that follow from the inputs alone."""
 
-        def steps(values: dict[Any, Any], request: gr.Request) -> Iterator[Updates]:
-            yield from self._steps(handler, self._event(values, request))
+        def show(request: gr.Request, locale: str, *values: Any) -> Updates:
+            return handler(self._event(request, locale, dict(zip(inputs, values, strict=True))))
 
-        def answer(values: dict[Any, Any], request: gr.Request) -> Updates:
-            return next(steps(values, request))
+        gr.on(triggers, show, [self.context.locale, *inputs], outputs, trigger_mode="always_last", **EVENT)
 
-        queue = inspect.isgeneratorfunction(handler)
-        inputs = {self.context.locale, *inputs}
-        outputs = [self.notice, *outputs]
-        gr.on(triggers, steps if queue else answer, inputs, outputs, **EVENT | options | {"queue": queue})
+    def follow(self, triggers: list[Any], inputs: list[Any], outputs: list[Any]) -> None:
+        """Connect `refresh`, which reads `inputs` and may update those and `outputs`."""
+        targets = [*inputs, *outputs]
 
-    def on_refresh(
-        self, triggers: list[Any], handler: Handler, controls: list[Any], outputs: list[Any], kept: Iterable[Any] = ()
-    ) -> None:
-        """Apply all of a handler's updates at once, up to an error. `kept` are states that it reads.
+        def refresh(request: gr.Request, locale: str, *values: Any) -> str:
+            seen = dict(zip(inputs, values, strict=True))
+            event = self._event(request, locale, seen)
+            revision = self.revision(event.visitor, event.tr)
+            proposed = _proposed(event.visitor, seen)
+            updates = {component: gr.update(value=value) for component, value in proposed.items()}
+            for target, update in self.refresh(self._event(request, locale, seen | proposed)).items():
+                is_update = isinstance(update, dict) and "__type__" in update
+                updates[target] = updates.get(target, {}) | (update if is_update else gr.update(value=update))
+            slots = {slot.name: update["value"] for slot, update in updates.items() if isinstance(slot, Slot)}
+            answer = {"page": self.name, "revision": revision, "seen": values, "slots": slots}
+            return json.dumps(answer | {"updates": [updates.get(target) for target in targets]})
 
-        The visitor may change the `controls` while it works, so their values are only proposed, and studio.js decides.
-        """
-        controls = [self.notice, *controls]
+        button = gr.Button(elem_id=f"refresh-{self.name}", elem_classes="unseen")
+        every = [self.context.locale, *inputs]
+        asked = gr.on([button.click, *triggers], refresh, every, self.answer, trigger_mode="always_last", **EVENT)
+        asked.success(None, [self.answer, *inputs], targets, js="(...all) => studio.adopt(...all)", **EVENT)
 
-        def refresh(values: dict[Any, Any], request: gr.Request) -> Updates:
-            event = self._event(values, request)
-            updates = Updates()
-            for step in self._steps(handler, event):
-                updates |= step
-            proposals = [_proposal(event, control, updates) for control in controls]
-            return updates | {self.proposals: json.dumps(proposals)}
-
-        inputs = {self.context.locale, *controls, *kept}
-        refreshed = gr.on(triggers, refresh, inputs, [self.proposals, *controls, *outputs], **EVENT | VIEW)
-        refreshed.success(None, [self.proposals, *controls], controls, js="(...all) => adopt(...all)", **EVENT)
-
-    def _event(self, values: dict[Any, Any], request: gr.Request) -> PageEvent:
-        return PageEvent(Translator(values[self.context.locale] or ENGLISH), values, request.session_hash or "")
-
-    def _steps(self, handler: Handler, event: PageEvent) -> Iterator[Updates]:
-        try:
-            result = handler(event)
-            for updates in [result] if isinstance(result, dict) else result:
-                yield updates or {self.notice: gr.skip()}
-        except UserError as problem:
-            yield {self.notice: notice(event.tr(problem.key), problem.cause, kind="error")}
-        except (SpeechError, OSError) as error:
-            key = next((key for kind, key in _ERRORS.items() if isinstance(error, kind)), "error.failed")
-            yield {self.notice: notice(event.tr(key), error, kind="error")}
+    def _event(self, request: gr.Request, locale: str, values: Mapping[Any, Any], stamp: float = 0) -> PageEvent:
+        if not (token := request.cookies.get(COOKIE)):
+            raise gr.Error("The studio needs cookies.", print_exception=False)
+        return PageEvent(self.name, self.context.visitors.admit(token), Translator.of(locale), values, stamp)
 
 
-def _proposal(event: PageEvent, control: Any, updates: Updates) -> dict[str, Any] | None:
-    """Take a control's new value out of `updates`."""
-    update = updates.get(control, gr.skip())
-    update = updates[control] = update if isinstance(update, dict) else gr.update(value=update)
-    if "value" not in update:
-        return None
-    choices = [value for _, value in update["choices"]] if "choices" in update else None
-    return {"id": control._id, "seen": event[control], "value": update.pop("value"), "choices": choices}
+def _proposed(visitor: Visitor, seen: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A proposal stands until its component has changed, so it survives a lost answer."""
+    with visitor.lock:
+        for component, (before, value) in list(visitor.proposals.items()):
+            if component in seen and (seen[component] != before or before == value):
+                del visitor.proposals[component]
+        return {component: value for component, (_, value) in visitor.proposals.items() if component in seen}

@@ -1,0 +1,1 @@
+"""The tabs, and the groups of controls that they share."""

@@ -1,0 +1,51 @@
+// What the visitor has typed and chosen, kept in the browser's storage, and the page's language.
+window.forms = {
+  locale: null,
+
+  stored: (name) => JSON.parse(localStorage.getItem(`tts-studio.${name}`)),
+
+  store(name, value) {
+    if (!this.isRestored) return;
+    try {
+      localStorage.setItem(`tts-studio.${name}`, JSON.stringify(value ?? null));
+    } catch {
+      localStorage.removeItem(`tts-studio.${name}`);
+      studio.fill({ "browser-notice": this.notice("error.not_stored", true) });
+    }
+  },
+
+  // Updates for the tabs, and for each of the named components.
+  restore(names, pages) {
+    const isSameRun = this.stored("run") === String(gradio_config.app_id); // uploads go with the studio's process
+    const values = names.map((name) => {
+      const value = this.stored(name);
+      const isFile = [value].flat()[0]?.path;
+      if (isFile && !isSameRun) localStorage.removeItem(`tts-studio.${name}`);
+      return value === null || (isFile && !isSameRun) ? { __type__: "update" } : value;
+    });
+    this.isRestored = true;
+    this.store("run", String(gradio_config.app_id));
+    addTray();
+    studio.open(pages.includes(this.stored("page")) ? this.stored("page") : pages[0]);
+    return [{ __type__: "update", selected: studio.page }, ...values];
+  },
+
+  word: (key) => locales[forms.locale ?? "en_US"][key],
+
+  notice(key, closable) {
+    const close = closable ? `<button class="close" data-close="browser" aria-label="${this.word("common.close")}"></button>` : "";
+    return `<div class="notice error"><p role="alert">${this.word(key)}</p>${close}</div>`;
+  },
+
+  // `labels` has each component's properties, with their keys.
+  translate(locale, labels) {
+    if (!(locale in locales)) return labels.map(() => ({ __type__: "update" }));
+    this.locale = locale;
+    document.title = this.word("app.title");
+    document.documentElement.lang = locale.replace("_", "-");
+    translateGradio();
+    setTimeout(() => studio.poll(), 50);
+    const worded = ([name, key]) => [name, key === "app.title" ? `<h1>${this.word(key)}</h1>` : this.word(key)];
+    return labels.map((keys) => ({ ...Object.fromEntries(Object.entries(keys).map(worded)), __type__: "update" }));
+  },
+};
