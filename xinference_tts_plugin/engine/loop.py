@@ -9,13 +9,14 @@ from typing import Any, Protocol
 from loguru import logger
 
 from ..errors import ModelLost, Overloaded, SpeechError, SynthesisFailed, breakdown, summary
-from ..utils.heap import return_freed_memory
+from ..utils.heap import return_freed_memory, trim_heap
 from .job import Job, Listener
 from .scheduler import JobStatus, Limits
 
 MAX_UNREAD = 120.0  # seconds of audio that a job may be ahead of its reader
 MAX_SILENCE = 30.0  # seconds that a reader so far behind may go without reading, before the job is dropped
 REST_AFTER = 30.0  # idle seconds, after which freed memory goes back to the system
+TRIM_EVERY = 10.0  # seconds, for the same under a load that never pauses
 CLOSED = "The model has been closed."
 
 
@@ -114,12 +115,16 @@ class Engine:
 
     def _run(self, worker: Worker) -> None:
         try:
+            trimmed = time.monotonic()
             with worker.running():
                 while (jobs := self._next_jobs(worker)) is not None:
                     if not (jobs and worker.step(jobs)):
                         with self._wake:
                             self._wake.wait(0.02)  # every job waits for its reader
                     self._batch_size, self.backend = worker.batch_size, worker.backend
+                    if time.monotonic() - trimmed > TRIM_EVERY:
+                        trim_heap()
+                        trimmed = time.monotonic()
         except Exception as error:
             # Loguru's own traceback would print the callers' text among its variables.
             logger.error("The engine has stopped\n{}", traceback.format_exc())

@@ -161,6 +161,13 @@ class Page:
     def keep(self, **components: Any) -> None:
         self.context.kept |= {f"{self.name}.{name}": component for name, component in components.items()}
 
+    def tie(self, text: gr.Textbox, to: Any) -> gr.Textbox:
+        """Clears `text` when `to` changes, unless it was typed before `to` had a value. Returns what it is for."""
+        owner = gr.Textbox(visible="hidden")
+        self.keep(**{f"{text.elem_id}-owner": owner})
+        to.change(None, [to, owner], [text, owner], js="(...all) => forms.tie(...all)", **EVENT)
+        return owner
+
     def on(self, triggers: Any, handler: Callable[[PageEvent], None], inputs: Iterable[Any] = ()) -> None:
         """A handler's error becomes the page's notice."""
         inputs = list(inputs)

@@ -12,17 +12,11 @@ import gradio as gr
 from ...audio.clips import decode_clip, is_steady_noise
 from ...errors import InvalidRequest
 from ..notices import Notice, UserError
-from ..page import EVENT, PageEvent, Updates, read_file, url_of
+from ..page import PageEvent, Updates, read_file, url_of
 from ..visitors import Job
 
 if TYPE_CHECKING:
     from .voices import VoicesPage
-
-# A transcript goes with its clip. What was typed before there was any is for the next one.
-_ON_NEW_CLIP = """(clip, text, owner) => {
-  const path = clip?.path ?? "";
-  return [!owner || owner === path ? text : "", path];
-}"""
 
 
 class Cloning:
@@ -35,16 +29,14 @@ class Cloning:
         self.transcript = page.add(
             gr.Textbox, "voices.transcript", info="voices.transcript_hint", lines=2, elem_id="transcript"
         )
-        self.owner = gr.Textbox(visible="hidden")  # the clip that the transcript is for
+        self.owner = page.tie(self.transcript, self.clip)
         self.name = page.add(gr.Textbox, "voices.name", info="voices.consent", elem_id="clone-name")
         self.save = page.add(gr.Button, "voices.save", variant="primary", elem_id="save-clone")
         self.controls = [self.clip, self.example, self.transcript, self.owner]
-        page.keep(clip=self.clip, transcript=self.transcript, owner=self.owner, clone_name=self.name)
+        page.keep(clip=self.clip, transcript=self.transcript, clone_name=self.name)
 
     def connect(self) -> None:
-        pair = [self.transcript, self.owner]
-        self.clip.change(None, [self.clip, *pair], pair, js=_ON_NEW_CLIP, **EVENT)
-        self._page.on(self.example.input, self._use_example, self.controls)
+        self._page.on(self.example.change, self._use_example, self.controls)
         self._page.on(self.save.click, self._save, [*self.controls, self.name, self._page.chosen])
 
     def updates(self, event: PageEvent) -> Updates:

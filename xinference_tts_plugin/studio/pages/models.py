@@ -10,7 +10,7 @@ import gradio as gr
 from ... import catalog
 from ..i18n import Translator
 from ..notices import Notice
-from ..page import EVENT, Page, PageContext, PageEvent, Slot, Updates, menu
+from ..page import Page, PageContext, PageEvent, Slot, Updates, menu
 from ..visitors import Job
 
 STARTER = "Piper"  # it is small, and runs anywhere
@@ -87,7 +87,7 @@ class ModelsPage(Page):
                 stop = self.add(gr.Button, "common.stop", elem_id="terminate")
         self.cards = Slot("cards")
         self.keep(entry=self.entry, path=self.path)
-        self.entry.select(None, None, self.path, js="() => ''", **EVENT)
+        self.tie(self.path, self.entry)
         self.on(go.click, self._launch, [self.entry, self.path])
         self.on(stop.click, self._stop, [self.running])
         self.follow([], [self.entry, self.running], [])

@@ -19,7 +19,7 @@ from ...training.settings import Settings
 from ...voices.names import fold
 from ..i18n import Translator
 from ..notices import Notice, UserError
-from ..page import EVENT, Page, PageContext, PageEvent, Slot, Updates, menu, player
+from ..page import Page, PageContext, PageEvent, Slot, Updates, menu, player
 from ..visitors import Visitor
 from .models import launch, model_choices
 from .review import Review
@@ -54,7 +54,7 @@ class TrainPage(Page):
         self.keep(chosen=self.chosen)
 
         self.review.connect()
-        self.base.select(None, None, self.path, js="() => ''", **EVENT)
+        self.tie(self.path, self.base)
         settings = [self.voice, self.base, self.path, self.method, self.steps, self.rate]
         self.on(self.start.click, self._start, [*self.review.inputs, *settings, self.chosen])
         self.on(self.stop.click, lambda event: self.trainings.stop(event[self.chosen]), [self.chosen])

@@ -15,7 +15,8 @@ window.forms = {
   },
 
   // Updates for the tabs, and for each of the named components.
-  restore(names, pages) {
+  async restore(names, pages) {
+    await keepGradioInEnglish();
     const isSameRun = this.stored("run") === String(gradio_config.app_id); // uploads go with the studio's process
     const values = names.map((name) => {
       const value = this.stored(name);
@@ -28,6 +29,11 @@ window.forms = {
     addTray();
     studio.open(pages.includes(this.stored("page")) ? this.stored("page") : pages[0]);
     return [{ __type__: "update", selected: studio.page }, ...values];
+  },
+
+  tie(value, owner) {
+    const current = value?.path ?? value ?? "";
+    return [!owner || owner === current ? { __type__: "update" } : "", current];
   },
 
   word: (key) => locales[forms.locale ?? "en_US"][key],
@@ -43,7 +49,7 @@ window.forms = {
     this.locale = locale;
     document.title = this.word("app.title");
     document.documentElement.lang = locale.replace("_", "-");
-    translateGradio();
+    mend();
     setTimeout(() => studio.poll(), 50);
     const worded = ([name, key]) => [name, key === "app.title" ? `<h1>${this.word(key)}</h1>` : this.word(key)];
     return labels.map((keys) => ({ ...Object.fromEntries(Object.entries(keys).map(worded)), __type__: "update" }));

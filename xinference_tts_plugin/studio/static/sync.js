@@ -45,10 +45,10 @@ window.studio = {
   // A refresh's answer, as updates for Gradio. It holds only for the values that it was made from.
   adopt(text, ...values) {
     const { page, revision, seen, updates, slots } = JSON.parse(text);
-    const same = (one, other) => JSON.stringify(one ?? "") === JSON.stringify(other ?? "");
+    const same = (one, other) => fingerprint(one) === fingerprint(other);
     const unchanged = { __type__: "update" };
-    const isStale = seen.some((value, index) => !same(value, values[index]));
-    const moves = updates.some((update, index) => index < seen.length && update && "value" in update && !same(update.value, seen[index]));
+    const isStale = seen.some((value, index) => !same(value ?? "", values[index] ?? ""));
+    const moves = seen.some((value, index) => "value" in (updates[index] ?? {}) && !same(updates[index].value, value));
     this.revisions[page] = isStale || moves ? null : revision;
     this.waitUntil = 0;
     if (isStale || moves) setTimeout(() => this.poll(), 50);
@@ -59,7 +59,7 @@ window.studio = {
     this.applied[page] = updates;
     return updates.map((update, index) => {
       const isNew = ([name, value]) =>
-        name === "value" ? index >= seen.length || !same(value, seen[index]) : !same([value], [before[index]?.[name]]);
+        name === "value" ? index >= seen.length || !same(value, seen[index]) : !same(value, before[index]?.[name]);
       return { ...Object.fromEntries(Object.entries(update ?? {}).filter(isNew)), ...unchanged };
     });
   },
@@ -92,10 +92,13 @@ window.studio = {
   },
 };
 
+// Gradio changes a file's other fields on its way to the server.
+const fingerprint = (value) => JSON.stringify(value ?? null, (_, part) => part?.path ?? part);
+
 // Changes only what differs, so that a take keeps playing and a button keeps the focus.
 function morph(parent, wanted) {
   const fits = (old, node) =>
-    old.nodeName === node.nodeName && old.id === node.id && (node.nodeName !== "AUDIO" || old.getAttribute("src") === node.getAttribute("src"));
+    old.nodeName === node.nodeName && old.id === node.id && old.getAttribute?.("src") === node.getAttribute?.("src");
   const unused = [...parent.childNodes];
   const pairs = [...wanted.childNodes].map((node) => {
     const index = unused.findIndex((old) => fits(old, node));
