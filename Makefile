@@ -22,7 +22,7 @@ test: $(INSTALLED) $(CLIENTS)/.installed
 # The ignored files import the server, which alone takes half a minute.
 quick: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup -m "not (server or browser or download)" \
-		--ignore tests/serving --ignore tests/docs/test_reference.py $(ARGS)
+		--ignore tests/serving --ignore tests/docs/test_reference.py --ignore tests/studio/test_guarded.py $(ARGS)
 
 # The GPU's tests, and its benchmark at 10 and 20 requests a second. MODEL= is a name or a folder.
 # Then TensorRT's tests, and FLOW_MODEL= timed without and with it.

@@ -33,6 +33,7 @@ def hub(request, checkpoint, tmp_path, monkeypatch):
         hub.repositories["tiny/model"] = folder
         local = partial(huggingface_hub.snapshot_download, endpoint=hub.endpoint, cache_dir=tmp_path, token=False)
         monkeypatch.setattr(huggingface_hub, "snapshot_download", local)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setenv("XINFERENCE_MODEL_SRC", "huggingface")
         yield hub
@@ -108,6 +109,7 @@ def test_a_complete_copy_in_either_cache_serves_load_and_a_launch(monkeypatch, u
         (snapshot / name).write_text(holder)
     for hub, library in (("huggingface", huggingface_hub), ("modelscope", import_module("modelscope"))):
         monkeypatch.setattr(library, "snapshot_download", partial(library.snapshot_download, cache_dir=tmp_path / hub))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "huggingface"))
     attempts = unplug()
 
     assert catalog.download(entry, chosen) == snapshot

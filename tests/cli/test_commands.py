@@ -1,11 +1,14 @@
 import inspect
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
 from xinference_tts_plugin import InvalidRequest, catalog, load
 from xinference_tts_plugin.audio import decode_clip, encode
+from xinference_tts_plugin.cli.arguments import split_arguments
 from xinference_tts_plugin.engine import guard
 
 
@@ -128,3 +131,37 @@ def test_models_lists_the_catalog(run):
 def test_help_and_listing_load_no_torch(arguments):
     code = "import sys; sys.modules['torch'] = None; from xinference_tts_plugin.cli import main; main()"
     assert "model" in subprocess.check_output([sys.executable, "-c", code, *arguments], text=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "plain", "options"),
+    [
+        ("--word-timestamps Hi.", ["Hi."], {"word_timestamps": "true"}),
+        ("--normalize false Hi.", ["Hi."], {"normalize": "false"}),
+        ("Hi. --non-streaming-mode --seed 1", ["Hi."], {"non_streaming_mode": "true", "seed": "1"}),
+        ("Hi. --transcribe", ["Hi."], {"transcribe": "true"}),
+    ],
+)
+def test_a_switch_without_a_value_is_true(arguments, plain, options):
+    assert split_arguments(arguments.split()) == (plain, options)
+
+
+def test_a_huge_input_is_refused_without_being_read(tmp_path):
+    with (huge := tmp_path / "huge").open("wb") as file:
+        file.truncate(2**40)  # a hole, which takes no room
+    for arguments in (["Hi.", "--prompt-speech", huge], ["-"]):
+        with huge.open("rb") as stdin:
+            command = [sys.executable, "-m", "xinference_tts_plugin.cli", "say", "--model", "Piper", *arguments]
+            assert "over the limit" in subprocess.run(command, stdin=stdin, capture_output=True, text=True).stderr
+
+
+def test_the_version(run):
+    assert run("--version") == (0, f"xinference-tts-plugin {version('xinference-tts-plugin')}\n")
+
+
+@pytest.mark.download
+def test_download_fetches_the_voices_and_the_helpers(run, monkeypatch):
+    monkeypatch.setenv("XINFERENCE_TTS_WHISPER", "openai/whisper-base")
+    code, printed = run("download", "piper", "--all-voices", "--whisper")
+    folder = Path(printed.splitlines()[0].removeprefix("Piper: "))
+    assert code == 0 and len([*folder.rglob("*.onnx")]) == 3 and printed.endswith("Whisper: openai/whisper-base\n")

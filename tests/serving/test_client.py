@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
+from tests.voices.test_command import live_a_life, voices
 from xinference_tts_plugin import InvalidRequest
 from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.synthesizers import ServedSynthesizer
@@ -88,3 +89,21 @@ def test_a_stream_tells_its_seed_and_rate(remote, served_cloner, clip):
     assert len(pcm) == len(remote.speak("cloner", "Hello.", options).wav.partition(b"data")[2][4:]) > 0
     with pytest.raises(InvalidRequest, match="Unknown voice"), remote.stream("cloner", "Hi.", {"voice": "nobody"}):
         pass
+
+
+def test_the_voices_commands_use_a_servers_library(server, served_cloner, clip, tmp_path, monkeypatch):
+    def served(*arguments):
+        return voices(*arguments, "--endpoint", server.endpoint)
+
+    shared = Library()
+    monkeypatch.setenv("XINFERENCE_TTS_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    try:
+        live_a_life(served, tmp_path, clip)
+        served(
+            "design", "bob", "--model", "cloner", "--gender", "male", "--max-new-tokens", 40, "--text", "[pause 1s] Hi."
+        )
+        assert shared.get("bob").transcript == "Hi." and not (tmp_path / "home").exists()
+    finally:
+        for name in {"Anna", "Anne", "bob"} & {voice.name for voice in shared.list()}:
+            shared.remove(name)

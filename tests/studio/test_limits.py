@@ -12,10 +12,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.testclient import TestClient
 
+from xinference_tts_plugin import Overloaded
 from xinference_tts_plugin.client import Server
-from xinference_tts_plugin.studio import gate, live, scratch
+from xinference_tts_plugin.studio import gate, live, scratch, visitors
 from xinference_tts_plugin.studio.app import Studio
-from xinference_tts_plugin.studio.page import UserError, read_file, while_working
+from xinference_tts_plugin.studio.notices import Notice, UserError
+from xinference_tts_plugin.studio.page import read_file
 from xinference_tts_plugin.studio.scratch import Scratch
 
 
@@ -43,8 +45,8 @@ def age(path, seconds):
         os.utime(part, (time.time() - seconds,) * 2)
 
 
-@pytest.mark.parametrize("route", ["run/predict", "queue/join"])
-def test_a_field_names_only_the_studios_own_files(gated, files, tmp_path, route):
+def test_a_field_names_only_the_studios_own_files(gated, files, tmp_path):
+    route = "run/predict"
     ours, url = files.offer("take.wav", b"sound"), "http://127.0.0.1"
     assert gated.post(f"/gradio_api/{route}", json=event(ours)).json() == event(ours)
     assert gated.get(f"/gradio_api/file={ours}").is_success
@@ -53,7 +55,9 @@ def test_a_field_names_only_the_studios_own_files(gated, files, tmp_path, route)
         assert gated.get(f"/gradio_api/file={str(path).replace('/', '%2F')}").status_code == 403
 
 
-@pytest.mark.parametrize("route", ["file/x", "proxy=x", "call/predict", "api/predict", "run/predict/", "deep_link"])
+@pytest.mark.parametrize(
+    "route", ["file/x", "proxy=x", "call/predict", "api/predict", "run/predict/", "deep_link", "queue/join"]
+)
 def test_the_rest_of_gradios_api_is_closed(gated, route):
     assert gated.post(f"/gradio_api/{route}", json={}).status_code == 403
 
@@ -84,25 +88,39 @@ def test_files_go_when_they_are_old_or_too_many_but_not_while_in_use(files, monk
         read_file(str(older))
 
 
-def test_a_finished_take_is_forgotten_though_its_caller_never_leaves(monkeypatch):
-    streams, hung_up = live.LiveStreams(), []
+def test_a_finished_takes_samples_are_forgotten(monkeypatch):
     monkeypatch.setattr(live, "LINGER_SECONDS", -1)
-    with streams.start("done", lambda: hung_up.append("done")):
-        pass
-    with streams.start("speaking", lambda: hung_up.append("speaking")):
-        streams.tidy()
-        streams.stop("done")
-        streams.stop("speaking")
-    assert hung_up == ["speaking"]
+    everyone = visitors.Visitors()
+    done, speaking = everyone.admit("a"), everyone.admit("b")
+    done.live, speaking.live = live.LiveAudio(1), live.LiveAudio(1)
+    done.live.close()
+    everyone.tidy()
+    assert done.live is None and speaking.live
 
 
-def test_a_visitor_who_leaves_does_not_make_the_others_wait_for_their_work():
-    release, ended = threading.Event(), threading.Event()
-    reports = while_working(lambda: (release.wait(10), ended.set()), dict)
-    next(reports)
-    reports.close()
-    assert not ended.is_set()
+def test_visitors_and_jobs_are_bounded_but_nobody_at_work_is_forgotten(monkeypatch):
+    monkeypatch.setattr(visitors, "MAX_VISITORS", 2)
+    monkeypatch.setattr(visitors, "MAX_JOBS", 1)
+    everyone = visitors.Visitors()
+    everyone.admit("busy").start("long", "long", 1, lambda job: job.stop.wait(30))
+    with pytest.raises(Overloaded):
+        everyone.admit("idle").start("long", "long", 1, print)
+    everyone.admit("new")
+    assert [visitor.token for visitor in everyone.all()] == ["busy", "new"]
+    everyone.close()
+
+
+def test_the_latest_press_wins_and_a_replaced_job_says_nothing():
+    visitor, release = visitors.Visitors().admit("a"), threading.Event()
+
+    def start(stamp):
+        visitor.start("speak", "speak", stamp, lambda job: (release.wait(30), job.tell(Notice(str(stamp)))))
+        return visitor.jobs["speak"]
+
+    jobs = [start(stamp) for stamp in (1, 3, 2)]
+    visitor.stop("speak", 2)
     release.set()
+    assert [job.result.exception(30) for job in jobs] == [None] * 3 and visitor.notices["speak"].key == "3"
 
 
 def test_uploads_lie_in_the_studios_own_folder_which_is_bounded_and_goes_with_it(tmp_path, monkeypatch):

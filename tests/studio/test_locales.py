@@ -5,8 +5,8 @@ from string import Formatter
 import pytest
 
 from xinference_tts_plugin import catalog, studio
-from xinference_tts_plugin.studio.controls import attributes_of
 from xinference_tts_plugin.studio.i18n import ENGLISH, locales, negotiate
+from xinference_tts_plugin.studio.pages.controls import attributes_of
 from xinference_tts_plugin.thirdparty.spark_tts.prompt import Style
 
 KEYS = locales()[ENGLISH]
@@ -28,7 +28,11 @@ def test_a_locale_has_every_key_with_the_same_placeholders(name):
 
 
 def test_the_keys_are_exactly_those_in_use():
-    source = "".join(path.read_text(encoding="utf-8") for path in Path(studio.__file__).parent.glob("*.py"))
+    source = "".join(
+        path.read_text(encoding="utf-8")
+        for end in ("py", "js")
+        for path in Path(studio.__file__).parent.rglob(f"*.{end}")
+    )
     groups = "|".join({key.split(".")[0] for key in KEYS})
     used = set(re.findall(rf"""["']((?:{groups})\.[a-z_]+)["']""", source))
     attributes = attributes_of({"options": Style.model_json_schema()["properties"]})

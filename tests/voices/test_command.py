@@ -23,6 +23,10 @@ def voices(*arguments):
 
 
 def test_the_life_of_a_voice(tmp_path, clip):
+    live_a_life(voices, tmp_path, clip)
+
+
+def live_a_life(voices, tmp_path, clip):
     (tmp_path / "a.wav").write_bytes(clip)
     (tmp_path / "a.txt").write_text("你好，\r\nworld.", encoding="utf-16")
     voices("add", "Anna", "a.wav", "--transcript-file", "a.txt")

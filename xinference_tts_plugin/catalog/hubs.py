@@ -4,8 +4,10 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..errors import CheckpointError, unknown
+from ..utils.pretrained import hub_caches
 from .entry import HUBS, Entry, Source
 
 
@@ -30,10 +32,11 @@ def cached(entry: Entry, hub: str, patterns: Sequence[str] | None, contents: Seq
     Xinference picks a hub by what the network answers, so its choice may change from one launch to the next.
     """
     for name in sorted(entry.hubs, key=lambda name: name != hub):
-        with suppress(Exception):  # each hub has its own errors for an empty cache; any other recurs in a download
-            folder = _snapshot(name, entry.hubs[name], patterns, offline=True)
-            if not missing(folder, contents):
-                return folder
+        for cache in hub_caches() if name == "huggingface" else [None]:
+            with suppress(Exception):  # each hub has its own errors for an empty cache; any other recurs in a download
+                folder = _snapshot(name, entry.hubs[name], patterns, offline=True, cache=cache)
+                if not missing(folder, contents):
+                    return folder
     return None
 
 
@@ -70,15 +73,17 @@ def _choose_hub(entry: Entry, hub: str | None) -> str:
     return hub
 
 
-def _snapshot(hub: str, source: Source, patterns: Sequence[str] | None, offline: bool) -> Path:
+def _snapshot(
+    hub: str, source: Source, patterns: Sequence[str] | None, offline: bool, cache: str | None = None
+) -> Path:
     if hub == "modelscope":
         from modelscope import snapshot_download
     else:
         from huggingface_hub import snapshot_download
 
     allowed = list(patterns) if patterns else None
-    folder = snapshot_download(source.id, revision=source.revision, allow_patterns=allowed, local_files_only=offline)
-    return Path(folder)
+    where: dict[str, Any] = {"local_files_only": offline, **({"cache_dir": cache} if cache else {})}
+    return Path(snapshot_download(source.id, revision=source.revision, allow_patterns=allowed, **where))
 
 
 def _cause(error: BaseException) -> str:

@@ -86,3 +86,22 @@ def test_nor_is_one_in_a_setting(server, served_presets):
 def test_nor_is_one_that_names_a_voice(http, value):
     reply = http.patch(f"{VOICES}/nobody", content=json.dumps({"name": value}))
     assert reply.status_code in (400, 404), reply.text
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "cause"),
+    [
+        ({"model": "presest", "voice": {"id": "anna"}}, 404, "No model 'presest'"),
+        ({"model": "presest", "kwargs": {"seed": 1}}, 404, "No model 'presest'"),
+        ({"speed": True}, 400, "speed true: it must be a number"),
+        ({"seed": True}, 400, "seed true: it must be a number"),
+        ({"kwargs": {"temperature": False}}, 400, "temperature false: it must be a number"),
+        ({"voice": "nobody", "stream": False}, 400, "Unknown voice"),
+    ],
+)
+def test_a_refusal_has_its_status_and_no_traceback(http, server_home, fields, status, cause):
+    log = server_home / "server.log"
+    before = log.stat().st_size
+    reply = http.post(SPEECH, json={"model": "presets", "input": "Hi."} | fields)
+    assert reply.status_code == status and cause in reply.json()["detail"]
+    assert b"Traceback" not in log.read_bytes()[before:]

@@ -126,3 +126,16 @@ def test_every_way_to_give_an_option_means_the_same(server, speech):
 def test_a_refusal_names_its_cause(speech, asked, cause):
     with pytest.raises(openai.BadRequestError, match=cause):
         speech.create(**asking() | asked)
+
+
+def test_the_sdk_creates_a_voice_that_speaks(server, served_cloner, clip):
+    with openai.OpenAI(base_url=f"{server.endpoint}/v1", api_key="unused", max_retries=0) as client:
+        voice = client.audio.voices.create(name="Made here", audio_sample=("me.wav", clip), consent="cons_1")
+        try:
+            assert (voice.id, voice.object, voice.type) == ("Made here", "audio.voice", "audio_sample")
+            brief = {"max_new_tokens": 4}
+            assert client.audio.speech.create(
+                model="cloner", voice={"id": voice.id}, input="Hi.", extra_body=brief
+            ).content
+        finally:
+            httpx.delete(f"{server.endpoint}/v1/audio/voices/{voice.id}")

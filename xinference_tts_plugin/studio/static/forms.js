@@ -10,7 +10,7 @@ window.forms = {
       localStorage.setItem(`tts-studio.${name}`, JSON.stringify(value ?? null));
     } catch {
       localStorage.removeItem(`tts-studio.${name}`);
-      studio.fill({ "browser-notice": this.notice("error.not_stored", true) });
+      this.warn("error.not_stored");
     }
   },
 
@@ -38,6 +38,12 @@ window.forms = {
 
   word: (key) => locales[forms.locale ?? "en_US"][key],
 
+  // A message of the browser's own, or null for none.
+  warn(key) {
+    this.warning = key;
+    studio.fill({ "browser-notice": key ? this.notice(key, true) : "" });
+  },
+
   notice(key, closable) {
     const close = closable ? `<button class="close" data-close="browser" aria-label="${this.word("common.close")}"></button>` : "";
     return `<div class="notice error"><p role="alert">${this.word(key)}</p>${close}</div>`;
@@ -50,6 +56,7 @@ window.forms = {
     document.title = this.word("app.title");
     document.documentElement.lang = locale.replace("_", "-");
     mend();
+    this.warn(this.warning);
     setTimeout(() => studio.poll(), 50);
     const worded = ([name, key]) => [name, key === "app.title" ? `<h1>${this.word(key)}</h1>` : this.word(key)];
     return labels.map((keys) => ({ ...Object.fromEntries(Object.entries(keys).map(worded)), __type__: "update" }));

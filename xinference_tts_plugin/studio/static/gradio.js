@@ -69,7 +69,7 @@ function mend() {
   for (const toast of document.querySelectorAll("[data-testid=toast-text]:not([data-seen])")) {
     toast.dataset.seen = "";
     const key = ERRORS.find(([pattern]) => pattern.test(toast.textContent.trim()))?.[1];
-    if (key) studio.fill({ "browser-notice": forms.notice(key, true) });
+    if (key) forms.warn(key);
   }
   studio.fill();
 }
@@ -92,7 +92,8 @@ for (const kind of ["change", "drop"]) {
 }
 
 // A menu handles a key only after it has lost the focus, and so Tab would open it again.
-document.addEventListener("keydown", (event) => event.key === "Tab" && event.target.role === "combobox" && event.stopPropagation(), true);
+const keepFromMenus = (event) => ["Tab", "Shift"].includes(event.key) && event.target.role === "combobox" && event.stopPropagation();
+document.addEventListener("keydown", keepFromMenus, true);
 
 // After a call that got no answer, Gradio would reload the page. One that never ends would block the next.
 const plainFetch = window.fetch;

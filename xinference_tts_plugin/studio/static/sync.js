@@ -51,7 +51,7 @@ window.studio = {
     const moves = seen.some((value, index) => "value" in (updates[index] ?? {}) && !same(updates[index].value, value));
     this.revisions[page] = isStale || moves ? null : revision;
     this.waitUntil = 0;
-    if (isStale || moves) setTimeout(() => this.poll(), 50);
+    if (isStale || moves) setTimeout(() => this.poll(), 100);
     if (isStale) return updates.map(() => unchanged);
     this.fill(slots);
     // Leaving out what is the same keeps an open menu open.
@@ -86,14 +86,14 @@ window.studio = {
     else this.pressed = now;
     if (job === "speak") livePlayer.stop();
     if (button.id === "speak") livePlayer.play(now);
-    if (close === "browser") return this.fill({ "browser-notice": "" });
+    if (close === "browser") return forms.warn(null);
     if (confirm || close) this.answers[confirm ?? close] ??= Boolean(confirm);
     if (job || confirm || close) this.poll();
   },
 };
 
-// Gradio changes a file's other fields on its way to the server.
-const fingerprint = (value) => JSON.stringify(value ?? null, (_, part) => part?.path ?? part);
+// On a value's way to the server, Gradio adds empty fields and changes all of a file's but its path.
+const fingerprint = (value) => JSON.stringify(value, (_, part) => part?.path ?? part ?? undefined);
 
 // Changes only what differs, so that a take keeps playing and a button keeps the focus.
 function morph(parent, wanted) {
