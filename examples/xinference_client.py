@@ -1,17 +1,20 @@
 """Speak through a running server with Xinference's own clients: whole, streamed, and several texts at once.
 
-Start the server first, for instance with `xinference-tts serve`.
+Start the server first, for instance with `xinference-tts serve`. One with authentication needs XINFERENCE_API_KEY.
 """
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 from xinference.client import AsyncClient, Client
 
+API_KEY = os.environ.get("XINFERENCE_API_KEY")
+
 
 def whole_and_streamed(endpoint, uid, folder):
-    model = Client(endpoint).get_model(uid)
+    model = Client(endpoint, api_key=API_KEY).get_model(uid)
     (folder / "whole.wav").write_bytes(model.speech("This file arrives in one piece.", response_format="wav"))
     with (folder / "streamed.mp3").open("wb") as file:
         for piece in model.speech("This one arrives while it is being made.", stream=True):
@@ -20,7 +23,7 @@ def whole_and_streamed(endpoint, uid, folder):
 
 async def side_by_side(endpoint, uid, folder):
     """Requests that overlap are batched on the server."""
-    client = AsyncClient(endpoint)
+    client = AsyncClient(endpoint, api_key=API_KEY)
     model = await client.get_model(uid)
     try:
         words = ["north", "south", "east", "west"]

@@ -54,7 +54,7 @@ from {PACKAGE}.serving.launcher import claimable_port
 from {PACKAGE}.studio.app import Studio
 from {PACKAGE}.studio.i18n import locales
 
-port = claimable_port("127.0.0.1", 0)  # no page is opened, so the studio asks nothing of its server
+port = claimable_port("127.0.0.1", 0)  # the studio needs no server to start
 with Server(f"http://127.0.0.1:{{port}}") as server, Studio(server, "127.0.0.1", port) as studio:
     config = httpx.get(studio.url + "config").raise_for_status().text
 print(json.dumps([name for name in locales() if name in config]))

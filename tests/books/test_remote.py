@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from huggingface_hub import snapshot_download
 
 from tests.books.test_producing import spoil_and_proof
-from tests.support.whisper import transcribe, word_error_rate
+from tests.support.whisper import MODEL, transcribe, word_error_rate
 from xinference_tts_plugin import InvalidRequest, SynthesisFailed
 from xinference_tts_plugin.books import Chapter, Document, Output, narrate
 from xinference_tts_plugin.client import AccessRefused, HungUp, Server, Unreachable
@@ -136,7 +137,9 @@ def test_a_book_is_read_through_xinference(server, served_piper, tmp_path):
     assert word_error_rate(" ".join(texts), transcribe((tmp_path / "trip.m4b").read_bytes())) < 0.15
 
 
-def test_a_book_is_proofed_through_xinference(server, served_piper, tmp_path):
+def test_a_book_is_proofed_through_xinference(server, server_home, served_piper, tmp_path):
+    (server_home / "whisper").symlink_to(snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+
     def read(text, speaker, **settings):
         document = Document("Trip", None, "en", [Chapter("Going", text)])
         return narrate(document, speaker, Output(tmp_path / "trip.wav"), tmp_path / "work", {}, **settings)

@@ -31,7 +31,7 @@ PRESETS, CLONES = "qwen3-customvoice", "qwen3-base"
         (PRESETS, {"prompt_speech": b"RIFF"}, "cannot clone.*vivian"),
         (PRESETS, {"prompt_text": "Words."}, "prompt_speech"),
         (CLONES, {"prompt_speech": b"not a recording"}, "audio"),
-        (CLONES, {"prompt_speech": Path("no-such.wav")}, "cannot read no-such.wav"),
+        (CLONES, {"prompt_speech": Path("no-such.wav")}, "Cannot read no-such.wav"),
         (CLONES, {"instruct": "Shout."}, "does not follow instructions"),
     ],
 )

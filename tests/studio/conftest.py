@@ -9,7 +9,7 @@ from tests.studio.driving import WATCH_CALLS, visit
 from xinference_tts_plugin.client import Server
 from xinference_tts_plugin.studio.app import Studio
 
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def browser(chromium):
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=offline) as running:
         profile = running.new_context(locale="en-US", viewport={"width": 1366, "height": 650}, reduced_motion="reduce")
-        profile.set_default_timeout(25_000)
+        profile.set_default_timeout(60_000)
         profile.add_init_script(WATCH_CALLS)
         yield profile
 

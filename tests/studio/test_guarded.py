@@ -47,7 +47,9 @@ def test_from_the_setup_token_to_speech_in_the_studio(browser, tmp_path):
                 url = re.search(r"http://[\d.:]+", studio.stdout.readline())[0]
                 assert httpx.get(f"{url}/config", timeout=60).status_code == 401
                 poll = {"page": "speak", "locale": "en_US"}
-                assert httpx.post(f"{url}/studio/view", json=poll, cookies={"tts_studio_visitor": "x"}).json() == {}
+                assert httpx.post(
+                    f"{url}/studio/view", json=poll, cookies={"tts_studio_visitor": "x"}
+                ).json().keys() == {"run"}
                 page.goto(url)
                 page.get_by_label("username").fill("ada")
                 page.get_by_label("password").fill("open sesame")

@@ -30,7 +30,7 @@ from tests.support.signals import wav_bytes
 from tests.support.timing import ENDLESS_TEXT, until
 from xinference_tts_plugin.audio import decode_clip
 from xinference_tts_plugin.client import Server
-from xinference_tts_plugin.studio import visitors
+from xinference_tts_plugin.studio import gate, visitors
 from xinference_tts_plugin.studio.i18n import Translator
 from xinference_tts_plugin.studio.pages import speak
 from xinference_tts_plugin.voices import Library
@@ -160,8 +160,7 @@ def test_a_transcript_belongs_to_its_clip(page, remote, tidy_library, monkeypatc
         return f"{len(samples) / rate:.1f} s"
 
     def give(clip, name="me.wav", media_type="audio/wav"):
-        if (clear := page.locator("#clip").get_by_label("Remove this file")).count():
-            clear.click()
+        page.locator("#clip").get_by_label("Remove this file").click()
         upload(page, "clip", {name: clip}, media_type)
 
     def listening():
@@ -171,7 +170,7 @@ def test_a_transcript_belongs_to_its_clip(page, remote, tidy_library, monkeypatc
     samples, rate = decode_clip(remote.recording("miles"))
     open_tab(page, "tab.voices")
     transcript = field(page, "transcript")
-    give(b"not a recording")
+    upload(page, "clip", {"me.wav": b"not a recording"}, "audio/wav")
     says(page, "This recording cannot be used")
     give(wav_bytes(0.05 * np.random.default_rng(0).standard_normal(48000)))
     says(page, "steady noise")
@@ -485,3 +484,14 @@ def test_a_change_of_language_reaches_everything_and_keeps_what_was_typed(page, 
     other.click("#speak")
     says(other, Translator("ja_JP")("error.no_text"))
     other.close()
+
+
+def test_a_refused_call_is_reported_and_a_restarted_studio_is_loaded_again(page, studio, monkeypatch):
+    monkeypatch.setattr(gate, "MAX_EVENT_BYTES", 2000)
+    field(page, "speak-text").fill(text := "Words. " * 400)
+    says(page, "too large", "browser-notice")
+    monkeypatch.undo()
+    with page.expect_event("load"):
+        page.evaluate("gradio_config.app_id = 1")
+        studio._visitors._visitors.clear()
+    expect(field(page, "speak-text")).to_have_value(text)

@@ -83,6 +83,7 @@ def server(server_home, fake_hub):
         "HF_ENDPOINT": fake_hub.endpoint,
         "HF_HUB_CACHE": str(server_home / "huggingface"),
         "HF_HUB_OFFLINE": "0",
+        "XINFERENCE_TTS_WHISPER": str(server_home / "whisper"),  # for a test to fill
     }
     with LocalServer(env=env, log=server_home / "server.log") as running:
         yield running

@@ -27,5 +27,5 @@ def test_a_recording_longer_than_whispers_window_is_heard_to_its_end():
 
 def test_a_whisper_that_cannot_be_loaded_is_a_clear_error(clip, tmp_path, monkeypatch):
     monkeypatch.setenv("XINFERENCE_TTS_WHISPER", str(tmp_path))
-    with pytest.raises(CheckpointError, match="Give the transcript yourself"):
+    with pytest.raises(CheckpointError, match="transcript yourself"):
         transcriber.transcribe(clip)

@@ -53,7 +53,8 @@ def routes(context: PageContext, pages: Mapping[str, Page]) -> list[Route]:
 
     async def view(request: Request) -> Response:
         if (visitor := context.visitors.find(request.cookies.get(COOKIE, ""))) is None:
-            return JSONResponse({})  # the page then refreshes itself, which makes it known
+            # The page then refreshes itself, which makes it known. If the studio has restarted, it reloads.
+            return JSONResponse({"run": request.app.get_blocks().app_id})
         try:
             poll = _Poll.model_validate_json(await request.body())
         except ValidationError:

@@ -9,7 +9,7 @@ from xinference.api.oauth2.advanced.auth_service import INITIAL_ADMIN_PERMISSION
 
 from tests.serving.api.test_routes import client
 from xinference_tts_plugin.serving.api import routes, voices
-from xinference_tts_plugin.utils.wire import MODELS, SPEECH, TRANSCRIPT, VOICES
+from xinference_tts_plugin.utils.wire import ALIASES, MODELS, SPEECH, TRANSCRIPT, VOICES
 from xinference_tts_plugin.voices import Library, Voice
 
 ROUTES = [(method, path.format(uid="ours", name="anna")) for method, path, _, _ in routes.ROUTES]
@@ -18,7 +18,7 @@ ROUTES = [(method, path.format(uid="ours", name="anna")) for method, path, _, _ 
 @pytest.fixture(autouse=True)
 def library(tmp_path, monkeypatch, clip):
     monkeypatch.setenv("XINFERENCE_TTS_HOME", str(tmp_path))
-    monkeypatch.setattr(voices, "transcribe", lambda recording: f"{len(recording)} bytes")
+    monkeypatch.setattr(voices, "transcribe", lambda recording, language: f"{len(recording)} bytes")
     Library().add(Voice("anna", clip, transcript="A recording."))
     return Library()
 
@@ -50,6 +50,11 @@ def test_every_route_needs_its_permission(auth, clip, method, path):
     writes = method != "GET" and path != TRANSCRIPT
     needed = "models:write" if writes else "models:read"
     body = {"POST": {"data": {"name": "ben"}, "files": {"recording": clip}}, "PATCH": {"json": {"name": "ben"}}}
+
+    if path.startswith(ALIASES):
+        body = {"POST": {"json": {"name": "ben", "target": "anna"}}}
+        Library().alias("anna", "clara", "ours")
+        path += "?model=ours" * (method == "DELETE")
 
     def status(token):
         return http.request(method, path, headers=bearer(token), **body.get(method, {})).status_code
@@ -174,7 +179,7 @@ def test_a_damaged_voice_is_listed_and_can_be_deleted(library):
 def test_clips_are_transcribed_in_turn_while_other_routes_answer(monkeypatch, clip):
     begun, finish = threading.Semaphore(0), threading.Event()
 
-    def transcribe(recording):
+    def transcribe(recording, language):
         begun.release()
         return str(finish.wait(60))
 

@@ -67,10 +67,10 @@ def test_a_lone_replica_that_restarts_gets_503_and_one_that_was_stopped_404(clus
     reply = http.post(PATH, json=HELLO)
     assert (reply.status_code, reply.headers["Retry-After"]) == (503, "10")
 
-    async def nothing(name, uid):
+    async def nothing(*arguments):
         return []
 
-    cluster.get_instance_info = nothing
+    cluster.get_instance_info = cluster.list_models = nothing
     assert http.post(PATH, json=HELLO).status_code == 404
 
 

@@ -97,7 +97,7 @@ class LongTextPage(Page):
                 )
             rows.append(f"<li>{link(path)}{verdict}</li>")
         return {
-            self.files: f'<div class="card"><h3>{escape(tr("long.files"))}</h3><ul>{"".join(rows)}</ul></div>'
+            self.files: f'<div class="card" data-reveal><h3>{escape(tr("long.files"))}</h3><ul>{"".join(rows)}</ul></div>'
             if rows
             else ""
         }

@@ -42,8 +42,13 @@ const ERRORS = [
   [/microphone|media devices/i, "error.microphone"],
   [/size|too large|limit/i, "error.too_large"],
   [/cookies/, "error.cookies"],
-  [/./, "error.page"],
+  [/^/, "error.page"],
 ];
+
+function report(error) {
+  const [, key] = ERRORS.find(([pattern]) => pattern.test(error));
+  if (key) forms.warn(key);
+}
 
 // Remembers what it has written, so that the next language can replace that too.
 function reword(owner, place, text, write) {
@@ -68,8 +73,7 @@ function mend() {
   }
   for (const toast of document.querySelectorAll("[data-testid=toast-text]:not([data-seen])")) {
     toast.dataset.seen = "";
-    const key = ERRORS.find(([pattern]) => pattern.test(toast.textContent.trim()))?.[1];
-    if (key) forms.warn(key);
+    report(toast.textContent.trim());
   }
   studio.fill();
 }
@@ -101,7 +105,9 @@ window.fetch = async (url, options) => {
   if (!String(url).includes("/run/predict")) return plainFetch(url, options);
   try {
     const response = await plainFetch(url, { ...options, signal: AbortSignal.timeout(90_000) });
-    return Response.json(await response.json(), response);
+    const answer = await response.json();
+    if (!response.ok) report(answer.error ?? "");
+    return Response.json(answer, response);
   } catch {
     return Response.json({ error: "offline" }, { status: 503 });
   }

@@ -30,6 +30,7 @@ window.studio = {
     this.timer = setTimeout(() => this.poll(), view?.busy || !view?.slots ? 500 : 1000);
     this.fill({ "connection-notice": view ? "" : forms.notice("error.offline") });
     if (!view) return;
+    if (view.run && view.run !== gradio_config.app_id) return location.reload();
     if (view.slots) {
       this.stops = {};
       this.answers = {};
@@ -86,14 +87,17 @@ window.studio = {
     else this.pressed = now;
     if (job === "speak") livePlayer.stop();
     if (button.id === "speak") livePlayer.play(now);
+    if (!button.closest("#tray")) this.lastButton = button;
+    else if (confirm || close) this.lastButton?.focus({ preventScroll: true }); // a question had taken the focus
     if (close === "browser") return forms.warn(null);
     if (confirm || close) this.answers[confirm ?? close] ??= Boolean(confirm);
     if (job || confirm || close) this.poll();
   },
 };
 
-// On a value's way to the server, Gradio adds empty fields and changes all of a file's but its path.
-const fingerprint = (value) => JSON.stringify(value, (_, part) => part?.path ?? part ?? undefined);
+// Gradio adds to a file or a table on its way to the server, and may reorder its fields.
+const essence = (_, part) => part?.path ?? (part?.headers ? [part.headers, part.data] : part);
+const fingerprint = (value) => JSON.stringify(value ?? null, essence);
 
 // Changes only what differs, so that a take keeps playing and a button keeps the focus.
 function morph(parent, wanted) {
@@ -108,12 +112,17 @@ function morph(parent, wanted) {
   pairs.forEach(([old, node], index) => {
     const there = parent.childNodes[index] ?? null;
     if ((old ?? node) !== there) parent.insertBefore(old ?? node, there);
-    if (!old) return (node.matches?.("[autofocus]") ? node : node.querySelector?.("[autofocus]"))?.focus();
+    if (!old) return introduce(node);
     if (!old.attributes) return (old.nodeValue = node.nodeValue);
     old.getAttributeNames().forEach((name) => node.hasAttribute(name) || old.removeAttribute(name));
     for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     morph(old, node);
   });
+}
+
+function introduce(node) {
+  (node.matches?.("[autofocus]") ? node : node.querySelector?.("[autofocus]"))?.focus();
+  if (node.matches?.("[data-reveal]")) node.scrollIntoView({ block: "nearest" });
 }
 
 // Notices stay at the foot of the window, wherever the page is scrolled to.
