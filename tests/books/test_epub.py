@@ -202,4 +202,6 @@ def test_marked_imprints_are_left_out_and_listed():
     document = read_document(data, "b.epub")
     assert spoken(document) == ["Words."]
     assert document.skipped == (("imprint", 1, "Us."), ("copyright page", 1, "Mine."), ("colophon", 1, "Set."))
+    titled = read_document(epub({name: pages[name] for name in "abd"}, [("a", "Imprint"), ("d", "Colophon")]), "b.epub")
+    assert titled.chapters == [Chapter("Sea", "Words.")]
     assert spoken(read_document(data, "b.epub", keep_imprint=True)) == ["Us.", "Words.", "Mine.", "Set."]

@@ -165,3 +165,16 @@ def test_what_only_looks_like_a_note_or_a_line_number_stays(text):
 
 def test_a_roman_heading_is_a_number_in_any_language():
     assert spoken(read("---\nlang: es\n---", "Capítulo IV", "Llueve.")) == ["Capítulo cuatro | Llueve."]
+    assert spoken(read("Tides", "C. S. Nobody", "Rain.")) == ["Tides | C. S. Nobody | Rain."]
+
+
+@pytest.mark.parametrize(("indent", "between"), [("", "\n"), ("    ", "\n\n"), ("\u3000\u3000", "\n")])
+def test_a_note_takes_none_of_the_story_with_it(indent, between):
+    lines = [
+        "He went in[1] at dusk.",
+        "[1] Harbour records, second series, on the folio that is torn.",
+        "It rained.",
+        "It ended.",
+    ]
+    document = read(between.join(indent + line for line in lines))
+    assert spoken(document)[0].replace(" |", "") == "He went in at dusk. It rained. It ended."

@@ -74,7 +74,7 @@ def proof(requests: Sequence[SegmentRequest], recorder: Recorder, settings: Text
 
 
 def _language(request: SegmentRequest, settings: TextSettings) -> str:
-    return request.segment.language or settings.language or detect(request.segment.source)
+    return request.segment.language or settings.language or detect(request.segment.spoken)
 
 
 def _listen(takes: Sequence[NumberedTake], recorder: Recorder, settings: TextSettings) -> None:

@@ -9,7 +9,7 @@ from ..text.characters import CJK, pattern
 from ..text.normalizing.english.roman import value as roman_value
 from ..text.segments import Pause, Segment, TextSettings, segments
 from .dialogue import DIALOGUE, NARRATION, with_dialogue
-from .reading.documents import Document
+from .reading.documents import Chapter, Document
 from .reading.numbering import parse_heading
 
 SECONDS_PER_CHARACTER = 0.065  # at a usual pace, with the pauses
@@ -38,7 +38,7 @@ def write_script(document: Document, settings: TextSettings, dialogue_voice: str
     voices = {DIALOGUE: dialogue_voice, NARRATION: None}
     script: list[ChapterScript] = []
     for chapter in document.chapters:
-        text = _with_heading_numbers(chapter.text) if settings.normalize else chapter.text
+        text = _with_heading_numbers(chapter) if settings.normalize else chapter.text
         parts = [
             replace(part, voice=voices[part.voice]) if isinstance(part, Segment) and part.voice in voices else part
             for part in segments(with_dialogue(text) if dialogue_voice else text, settings)
@@ -52,17 +52,17 @@ def write_script(document: Document, settings: TextSettings, dialogue_voice: str
     return script
 
 
-def _with_heading_numbers(text: str) -> str:
-    """A heading's Roman numeral is read as a number, in any language."""
-    paragraphs = text.split("\n\n")
+def _with_heading_numbers(chapter: Chapter) -> str:
+    """Its text, in which a heading's Roman numeral is read as a number, in any language."""
+    paragraphs = chapter.text.split("\n\n")
     for index, paragraph in enumerate(paragraphs):
-        heading = parse_heading(paragraph.lstrip("# "))
+        heading = parse_heading(line := paragraph.lstrip("# "))
         if not (heading and heading.is_roman):
             continue
-        # Further on, "I. Newton" is more likely a name, and "Plan C" or a lone "L" no heading.
+        # Unless it is the chapter's title, "C. S. Lewis" is a name, and "Plan C" or a lone "L" no heading.
         is_clear = heading.rank != "numbered" or not (heading.title or heading.label or heading.numeral in "LC")
-        is_pronoun = bool(heading.title) and paragraph.lstrip("# ").startswith("I ")
-        if is_clear or (index < 2 and not is_pronoun):
+        is_title = chapter.title.startswith(line) and not line.startswith("I ")
+        if is_clear or is_title:
             reading = f'<sub alias="{roman_value(heading.numeral)}">{heading.numeral}</sub>'
             paragraphs[index] = re.sub(rf"\b{heading.numeral}\b", reading, paragraph, count=1)
     return "\n\n".join(paragraphs)

@@ -85,6 +85,8 @@ class Visitor:
                 return
             job = Job(self, place, stamp, previous.result if previous else None)
             self._run(job, work)
+            if len(self.jobs) > MAX_JOBS:  # launches and saves have a name each
+                self.jobs = {other: kept for other, kept in self.jobs.items() if kept.is_running}
             self.jobs[name] = job
             if previous:
                 previous.stop.set()

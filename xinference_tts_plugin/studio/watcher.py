@@ -1,6 +1,7 @@
 """What the server offers. One thread asks it, so no page waits for a server that hangs."""
 
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +12,7 @@ from .notices import Notice, notice_of
 
 INTERVAL = 2.0  # seconds
 PATIENCE = 5.0
+RELAUNCH = 8.0  # after so long a gap, a uid may have come to stand for another model
 
 Entry = dict[str, Any]
 
@@ -37,6 +39,7 @@ class Watcher:
         self.revision = 0
         self.wanted = threading.Event()  # set by each visitor who is looking
         self._lock = threading.Lock()
+        self._answered = 0.0
         self._closed = threading.Event()
         self.wanted.set()
         threading.Thread(target=self._watch, name="tts-studio-watcher", daemon=True).start()
@@ -49,7 +52,7 @@ class Watcher:
             except SpeechError as error:
                 self.problem = notice_of(error)
                 return
-            self.problem = None
+            self.problem, self._answered = None, time.monotonic()
             if snapshot != self.snapshot:
                 self.snapshot = snapshot
                 self.revision += 1
@@ -67,10 +70,11 @@ class Watcher:
     def _ask(self) -> Snapshot:
         server, before = self.server, self.snapshot
         names, library = server.models(), server.voices()
+        is_recent = not self.problem and time.monotonic() - self._answered < RELAUNCH
         models = {}
         for uid, name in names.items():
             known = before.models.get(uid)
-            if known and known.name == name and library == before.library and not self.problem:
+            if known and known.name == name and library == before.library and is_recent:
                 models[uid] = known
                 continue
             try:

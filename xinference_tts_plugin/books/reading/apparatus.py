@@ -14,13 +14,14 @@ _ITEM = pattern(
     r"|(?<page> ?[\[{](?:Pg|Page|[Pp]\.) ?[\dxvi]{1,6}[\]}])"
     rf"|\[Footnote ?(?<key>{_KEY})?[:.]\s*(?<note>{_INSIDE})\]"
     r"|^ {0,20}(?<caption>(?:FOOTNOTES?|Footnotes?|NOTES|Notes)[:.]?\s{1,20}(?=\[)|FOOTNOTES?:$)"
-    rf"|^ {{0,20}}[\[{{](?<opening>{_KEY})[\]}}]:? +"
+    rf"|^[ \u3000]{{0,20}}[\[{{](?<opening>{_KEY})[\]}}]:? +"
     r"|(?<=\S) ?\[(?<mark>\^[\w\-]{1,20}|\d{1,4})\](?!\()"
     rf"|(?<={_AFTER_WORD})[\[{{](?<mark>{_KEY})[\]}}](?![({{])"
     r"|(?<=\n\n)(?<opening>[*†])(?=\p{Lu})|"
     rf"(?<={_AFTER_WORD})(?<mark>[*†])(?=[\s—]|$)"
 )
-_NOTE_BODY = pattern(rf"(?s).*?(?=\n *[\[{{](?:{_KEY})[\]}}]:? |\n *\n(?! {{2,}}\S)|\Z)")
+_NEXT_LINE = pattern(rf"\n(?<blank>(?: *\n)*+)(?<indent> *+)(?![\[{{](?:{_KEY})[\]}}]:? )(?<words>[^\n]+)")
+_WRAPPED = range(45, 101)  # the widths of a line that was broken to fit
 _LINE_NUMBER = re.compile(r"(?<=\S) {3,}(\d{0,4}[05])$|^ *(\d{0,4}[05]) {2,}(?=\D)")
 _HAS_COLUMN = re.compile(r"\d$|^ *\d")
 
@@ -37,11 +38,11 @@ def without_apparatus(text: str, book: Manuscript) -> str:
         elif found["note"] is not None:
             book.note(" ".join(found["note"].split()), [found["key"]])
         elif key := found["opening"]:
-            body = _NOTE_BODY.match(text, done)
-            assert body
-            if (book.awaits(key) and not (key == "*" and key in body[0])) or key.startswith("^"):
-                book.note(" ".join(body[0].split()), [key])
-                done = body.end()
+            is_note = book.awaits(key) or key.startswith("^")
+            body = text[done : _note_end(text, found.start(), key)] if is_note else ""
+            if is_note and not (key == "*" and key in body):
+                book.note(" ".join(body.split()), [key])
+                done += len(body)
             else:
                 kept.append(found[0])
         elif key := found["mark"]:
@@ -51,6 +52,27 @@ def without_apparatus(text: str, book: Manuscript) -> str:
             # The text front end tells a numbered mark from an index, such as a[1].
             kept.append(found[0] if is_emphasis or (key.isdigit() and found[0].endswith("]")) else "")
     return "".join(kept) + text[done:]
+
+
+def _note_end(text: str, start: int, key: str) -> int:
+    """A note goes on through lines that hang under it or are wrapped. In doubt it ends, so that no story is lost."""
+    end = text.find("\n", start) % (len(text) + 1)
+    above = text[start:end]
+    margin = len(above) - len(above.lstrip(" "))
+    hanging = margin + 2 if key.startswith("^") else None  # the indent of its further paragraphs
+    has_blank_lines = text.find("\n\n", end, end + 5000) >= 0
+    while line := _NEXT_LINE.match(text, end):
+        indent = len(line["indent"])
+        if line["blank"]:
+            goes_on = hanging is not None and indent >= hanging
+        elif indent > margin:
+            goes_on, hanging = True, hanging or indent
+        else:
+            goes_on = line["words"][0].islower() or (has_blank_lines and len(above) in _WRAPPED)
+        if not goes_on:
+            break
+        above, end = line["indent"] + line["words"], line.end()
+    return end
 
 
 def without_line_numbers(lines: list[str], book: Manuscript) -> list[str]:

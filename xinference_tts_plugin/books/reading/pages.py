@@ -53,6 +53,8 @@ def read_pages(
         path, paragraph = placed[at]
         if at in starts:
             book.begin(starts[at])
+        elif previous and path != placed[at - 1].path and not book.sections[-1].paragraphs:
+            book.begin("")  # the last title was that of a page that is left out
         if paragraph.kind == "note":
             if not paragraph.heading:
                 book.note(_escaped(paragraph.text), [(path, anchor) for anchor in paragraph.ids])

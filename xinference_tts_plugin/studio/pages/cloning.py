@@ -82,7 +82,8 @@ class Cloning:
         recording = read_file(path)
         is_noise = _is_noise(recording)
         name = self._page.free_name(event, self.name)
-        event.start(f"save {name}", partial(self._store, event, name, recording, is_noise))
+        if not ((saving := event.visitor.jobs.get(f"save {name}")) and saving.is_running):
+            event.start(f"save {name}", partial(self._store, event, name, recording, is_noise))
 
     def _store(self, event: PageEvent, name: str, recording: bytes, is_noise: bool, job: Job) -> None:
         path = event[self.clip]

@@ -96,11 +96,8 @@ class LongTextPage(Page):
                     f"<small>{escape(tr(key, rms=f'{one.levels.rms:.1f}', peak=f'{one.levels.peak:.1f}'))}</small>"
                 )
             rows.append(f"<li>{link(path)}{verdict}</li>")
-        return {
-            self.files: f'<div class="card" data-reveal><h3>{escape(tr("long.files"))}</h3><ul>{"".join(rows)}</ul></div>'
-            if rows
-            else ""
-        }
+        card = f'<div class="card" data-reveal><h3>{escape(tr("long.files"))}</h3><ul>{"".join(rows)}</ul></div>'
+        return {self.files: card if rows else ""}
 
     def refresh(self, event: PageEvent) -> Updates:
         tr, path, results = event.tr, event[self.file], event.visitor.state(Results)

@@ -55,14 +55,7 @@ def launch(page: Page, event: PageEvent, name: str, folder: str | None) -> None:
         page.watcher.update()
         job.tell(Notice("models.launched", {"name": uid}))
 
-    def start() -> None:
-        visitor = event.visitor
-        with visitor.lock:
-            visitor.jobs = {
-                key: job for key, job in visitor.jobs.items() if job.is_running or not key.startswith("launch ")
-            }
-            visitor.start(place, place, event.stamp, work)
-
+    start = partial(event.visitor.start, place, place, event.stamp, work)
     with _launching:
         jobs = (item for visitor in page.context.visitors.all() for item in [*visitor.jobs.items()])
         is_launching = any(key.split(" ", 2)[::2] == ["launch", name] and job.is_running for key, job in jobs)

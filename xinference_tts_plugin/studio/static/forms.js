@@ -45,8 +45,8 @@ window.forms = {
   },
 
   notice(key, closable) {
-    const close = closable ? `<button class="close" data-close="browser" aria-label="${this.word("common.close")}"></button>` : "";
-    return `<div class="notice error"><p role="alert">${this.word(key)}</p>${close}</div>`;
+    const close = `<button class="close" data-close="browser" aria-label="${this.word("common.close")}"></button>`;
+    return `<div class="notice error"><p role="alert">${this.word(key)}</p>${closable ? close : ""}</div>`;
   },
 
   // `labels` has each component's properties, with their keys.

@@ -96,7 +96,8 @@ for (const kind of ["change", "drop"]) {
 }
 
 // A menu handles a key only after it has lost the focus, and so Tab would open it again.
-const keepFromMenus = (event) => ["Tab", "Shift"].includes(event.key) && event.target.role === "combobox" && event.stopPropagation();
+const keepFromMenus = (event) =>
+  ["Tab", "Shift"].includes(event.key) && event.target.role === "combobox" && event.stopPropagation();
 document.addEventListener("keydown", keepFromMenus, true);
 
 // After a call that got no answer, Gradio would reload the page. One that never ends would block the next.
