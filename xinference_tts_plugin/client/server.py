@@ -49,7 +49,7 @@ class Server:
 
     def __init__(self, endpoint: str, api_key: str | None = None) -> None:
         self.endpoint = base_url(endpoint)
-        self._timeout = httpx.Timeout(TIMEOUT, connect=10)
+        self.timeout = httpx.Timeout(TIMEOUT, connect=10)
         self._http = httpx.Client(
             base_url=self.endpoint,
             headers=authorization(api_key),
@@ -60,7 +60,7 @@ class Server:
     def impatient(self, seconds: float) -> Self:
         """The same connection, for calls that should give up after so long."""
         other = copy.copy(self)
-        other._timeout = httpx.Timeout(seconds)
+        other.timeout = httpx.Timeout(seconds)
         return other
 
     def models(self) -> dict[str, str]:
@@ -183,7 +183,7 @@ class Server:
     def request(self, method: str, path: str, *, stream: bool = False, **arguments: Any) -> httpx.Response:
         """The server's answer if it is a success, and otherwise one of our errors."""
         try:
-            request = self._http.build_request(method, path, timeout=self._timeout, **arguments)
+            request = self._http.build_request(method, path, timeout=self.timeout, **arguments)
             response = self._http.send(request, stream=stream)
             if response.is_success:
                 return response

@@ -144,5 +144,5 @@ def test_no_other_module_touches_a_private_name_and_this_one_checks_all_that_it_
     files = [path for folder in ("serving", "client", "studio", "cli") for path in (PACKAGE / folder).rglob("*.py")]
     found = {path.name: names for path in files if (names := private_names(path))}
     assert found.pop("internals.py") <= {name for _, name in NAMES}
-    # These belong to Starlette, Python and Gradio.
-    assert found == {"body.py": {"_receive"}, "adapter.py": {"_exit"}, "page.py": {"_id"}}
+    # These belong to Starlette and Python.
+    assert found == {"body.py": {"_receive"}, "adapter.py": {"_exit"}}
