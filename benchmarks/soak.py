@@ -17,6 +17,7 @@ import time
 from collections import Counter, deque
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import av
@@ -40,7 +41,6 @@ from .drill import NAMES, Drill, drill
 AT_ONCE, PLACES, MOST_GROWTH = 16, 32, 0.05
 MOST_UNDER_LOAD = 0.15  # above the memory at rest, as the median of the last quarter
 MP3_DELAY = 2400  # samples, at most
-IDLE_CONNECTIONS = 2 * AT_ONCE  # Xinference keeps a varying number open between its processes
 UNREAD_KEPT = 8  # connections that nobody reads stay open until so many newer ones have come
 HABITS = {"listens": 52, "abandons": 33, "never reads": 5, "invalid": 10}
 ROUTES = ("stream", "whole", "events", "websocket")
@@ -231,6 +231,11 @@ def own_memory(server: LocalServer) -> dict[str, tuple[psutil.Process, int]]:
     return found
 
 
+def open_files(process: psutil.Process) -> int:
+    """Without Xinference's SQLite files, which it opens even when idle and leaves to the garbage collector."""
+    return sum(not fd.resolve().suffix.startswith(".db") for fd in Path(f"/proc/{process.pid}/fd").iterdir())
+
+
 def census(run: Drill, server: LocalServer) -> dict[str, tuple[int, int, int]]:
     """Its own resident bytes, threads and open files by process, once what the last callers left has ended."""
     time.sleep(REST_AFTER + 10)
@@ -238,7 +243,7 @@ def census(run: Drill, server: LocalServer) -> dict[str, tuple[int, int, int]]:
     for name, (process, resident) in own_memory(server).items():
         with suppress(psutil.Error):
             pooled = int((run.folder / f"{process.pid}.pooled").read_text())
-            counts[name] = resident, process.num_threads() - pooled, process.num_fds()
+            counts[name] = resident, process.num_threads() - pooled, open_files(process)
     return counts
 
 
@@ -283,7 +288,7 @@ async def soak(run: Drill, server: LocalServer, warm_up: list[Call], calls: list
         was_resident, had_threads, had_files = before[name]
         growth = resident / was_resident - 1
         run.check(
-            growth < MOST_GROWTH and threads <= had_threads and files <= had_files + IDLE_CONNECTIONS,
+            growth < MOST_GROWTH and threads <= had_threads and files <= had_files,
             f"{name}: {was_resident / 1e6:.0f} MB {growth:+.1%}, "
             f"threads {had_threads} to {threads}, open files {had_files} to {files}",
         )
