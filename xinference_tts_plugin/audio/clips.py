@@ -14,6 +14,7 @@ import numpy as np
 import soxr
 
 from ..errors import InvalidRequest
+from ..utils.files import read_at_most
 from .effects import ONE_THREAD
 
 MAX_CLIP_BYTES = 64 * 2**20
@@ -35,12 +36,7 @@ UNREADABLE = f"The recording is not audio that can be read, is damaged, or has o
 
 
 def read_clip_file(path: Path) -> bytes:
-    """A file that is too large is refused without being read whole."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CLIP_BYTES + 1)
-    except OSError as error:
-        raise InvalidRequest(f"Cannot read {path}: {error.strerror}.") from None
+    data = read_at_most(path, MAX_CLIP_BYTES + 1)
     if len(data) > MAX_CLIP_BYTES:
         raise InvalidRequest(f"{path} is over the limit of {MAX_CLIP_BYTES >> 20} MB. Cut it, or compress it.")
     return data

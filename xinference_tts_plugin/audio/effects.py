@@ -88,9 +88,7 @@ class Tempo:
         for block in waiting[:whole].reshape(-1, self.BLOCK):
             self._graph.push(audio_frame(block, self._sample_rate, self._pushed))
             self._pushed += self.BLOCK
-            with suppress(BlockingIOError):  # it wants more input
-                while True:
-                    pieces.append(self._graph.pull().to_ndarray()[0])
+            pieces += _drain(self._graph)
         self._waiting = waiting[whole:]
         self._ready = np.concatenate(pieces)
 
@@ -105,9 +103,8 @@ class Limiter:
 
     def __init__(self, ceiling: float, sample_rate: int) -> None:
         self._sample_rate = sample_rate
-        self._ceiling = 10 ** (ceiling / 20)
         self._pushed = 0
-        settings = f"limit={self._ceiling}:attack=5:release=60:level=false:latency=true"
+        settings = f"limit={10 ** (ceiling / 20)}:attack=5:release=60:level=false:latency=true"
         self._graph = filter_graph(sample_rate, [("alimiter", settings), ("aformat", "sample_fmts=flt")])
 
     def write(self, samples: np.ndarray) -> np.ndarray:
@@ -121,8 +118,12 @@ class Limiter:
         return self._pull()
 
     def _pull(self) -> np.ndarray:
-        pieces = [NOTHING]
-        with suppress(BlockingIOError, EOFError):
-            while True:
-                pieces.append(self._graph.pull().to_ndarray()[0])
-        return np.concatenate(pieces)
+        return np.concatenate([NOTHING, *_drain(self._graph)])
+
+
+def _drain(graph: Any) -> list[np.ndarray]:
+    pieces = []
+    with suppress(BlockingIOError, EOFError):  # it wants more input, or has ended
+        while True:
+            pieces.append(graph.pull().to_ndarray()[0])
+    return pieces

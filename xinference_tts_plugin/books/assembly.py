@@ -15,7 +15,7 @@ from ..audio.encoding import FILE_FORMATS, ChapterMark, FileWriter
 from ..audio.mastering import Levels, measure, rms, with_room_tone
 from ..audio.mixing import AudioOptions, Mixer, through
 from ..audio.subtitles import SUBTITLES, Cue, fitted
-from ..text.segments import Pause, Segment, TextSettings, with_words
+from ..text.segments import Pause, TextSettings, with_words
 from ..utils.files import replacing, write_file
 from ..utils.labels import shortened
 from ..utils.progress import ProgressTracker
@@ -188,7 +188,7 @@ class Assembler:
         self.tracker.advance(request.size)
         if not self.output.subtitles:
             return
-        segment: Segment = with_words(request.segment, self.text)
+        segment = with_words(request.segment, self.text)
         start, end = timeline.spans[request.number]
         cues = list(fitted(timed(segment, start, end)))
         if self.aligns and chunks and len(cues) > 1:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..client import AccessRefused, Server, Unreachable
@@ -83,4 +83,4 @@ class Watcher:
                 raise
             except SpeechError:  # it is still starting, or has just stopped
                 continue
-        return replace(before, models=models, library=library, is_known=True)
+        return Snapshot(models, library, is_known=True)

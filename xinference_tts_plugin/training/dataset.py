@@ -10,6 +10,7 @@ from ..audio import decode_clip
 from ..errors import InvalidRequest
 from ..text.limits import MAX_TEXT, longest_speech
 from ..text.segments import Segment, TextSettings, segments
+from ..utils.files import read_at_most
 from ..utils.labels import one_line
 from ..utils.progress import ProgressTracker
 from ..voices import transcribe as whisper
@@ -77,11 +78,7 @@ class Dataset:
 
 
 def read_recording(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_RECORDING_BYTES + 1)
-    except OSError as error:
-        raise InvalidRequest(f"Cannot read {path}: {error.strerror}.") from None
+    data = read_at_most(path, MAX_RECORDING_BYTES + 1)
     if len(data) > MAX_RECORDING_BYTES:
         raise InvalidRequest(f"The recording is too long. Cut it to {MAX_SECONDS:g} s or less.")
     return data

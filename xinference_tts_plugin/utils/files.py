@@ -137,3 +137,12 @@ def fingerprint(root: Path) -> str:
                     file.seek(position)
                     digest.update(file.read(PROBE_BYTES))
     return digest.hexdigest()
+
+
+def read_at_most(path: Path, size: int) -> bytes:
+    """The start of a user's file, so that one that is too large can be refused without being read whole."""
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {path}: {error.strerror}.") from None

@@ -11,6 +11,11 @@ CAPTION = re.compile(r"(?i)\W*(?:(?:table of )?contents|inhalt(?:sverzeichnis)?|
 MAX_GAP = 6  # lines between two entries of a table that has a caption
 
 
+def letters(title: str) -> str:
+    """What two spellings of one title share."""
+    return "".join(filter(str.isalpha, title.casefold()))
+
+
 class Contents:
     def __init__(self, lines: Sequence[str], candidates: Mapping[int, Heading]) -> None:
         self._lines = lines
@@ -27,8 +32,8 @@ class Contents:
         if len(line := self._lines[row]) > MAX_LINE:
             return set()
         heading = self._candidates.get(row)
-        letters = "".join(filter(str.isalpha, (heading.title if heading else line).casefold()))
-        keys: set[object] = {letters} if letters else set()
+        title = letters(heading.title if heading else line)
+        keys: set[object] = {title} if title else set()
         return keys | {(heading.label, heading.number)} if heading else keys
 
     def tables(self) -> Iterator[range]:

@@ -1,8 +1,9 @@
-"""The headings of a text that does not mark them, found by their shape and their sequence."""
+"""The headings that start chapters. Where a text does not mark them, they are found by shape and sequence."""
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ class Outline(NamedTuple):
     titles: dict[int, str]  # by the row that a heading starts in
     rows: set[int]  # all that the headings fill
     contents: set[int]  # the rows of tables of contents
+
+
+def chapter_level(tags: Iterable[str]) -> str:
+    """Among a text's marked headings, h1 to h6, the highest level that repeats. Failing that, the highest."""
+    counts = Counter(tags)
+    return min((tag for tag in counts if counts[tag] > 1), default=min(counts, default=""))
 
 
 def find_headings(lines: Sequence[str]) -> Outline:

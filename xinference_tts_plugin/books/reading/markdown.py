@@ -1,7 +1,6 @@
 """The metadata and the chapters of a Markdown file."""
 
 import re
-from collections import Counter
 from itertools import pairwise
 
 import yaml
@@ -12,7 +11,7 @@ from markdown_it.token import Token
 from ...errors import InvalidRequest
 from .apparatus import without_apparatus
 from .gutenberg import unwrap_text
-from .headings import find_headings
+from .headings import chapter_level, find_headings
 from .manuscript import Manuscript
 from .paragraphs import Layout
 from .plaintext import read_lines
@@ -52,10 +51,10 @@ def read_markdown(text: str, book: Manuscript) -> None:
         for token, inline in pairwise(tokens)
         if token.type == "heading_open" and token.level == 0 and token.map
     ]
-    counts = Counter(tag for tag, _, _ in headings)
-    if not book.fields.get("title") and counts["h1"] == 1 and headings[0][0] == "h1":
+    tags = [tag for tag, _, _ in headings]
+    if not book.fields.get("title") and tags.count("h1") == 1 and tags[0] == "h1":
         book.fields["title"] = headings[0][2]
-    level = min((tag for tag in counts if counts[tag] > 1), default=min(counts, default=""))
+    level = chapter_level(tags)
     starts = {row: heading for tag, row, heading in headings if tag <= level}
     has_code = any(token.type == "fence" for token in tokens)
     if not headings and not has_code and find_headings(lines).titles:

@@ -1,13 +1,12 @@
 """From the paragraphs of XHTML files to a book's chapters and notes."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from .apparatus import without_apparatus
 from .gutenberg import unwrap
-from .headings import find_headings
+from .headings import chapter_level, find_headings
 from .manuscript import Manuscript
 from .xhtml import FORMULA, Paragraph
 
@@ -25,8 +24,7 @@ class Placed(NamedTuple):
 def repeated_headings(paragraphs: Sequence[Paragraph]) -> dict[int, str]:
     """Those of the highest level that repeats, and any above it."""
     headings = {at: one for at, one in enumerate(paragraphs) if one.heading and not one.kind}
-    counts = Counter(one.heading for one in headings.values())
-    level = min((tag for tag in counts if counts[tag] > 1), default=min(counts, default=""))
+    level = chapter_level(one.heading for one in headings.values())
     return {at: title_of(one) for at, one in headings.items() if one.heading <= level}
 
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 from ...errors import InvalidRequest
 from ...text.files import MAX_TEXT_BYTES
 from ...utils.labels import shortened
-from .container import MAX_FILE_BYTES
+from .container import MAX_FIELD, MAX_FILE_BYTES
 from .manuscript import Manuscript
 from .typesetting import Bookmark, Line, read_typeset
 
@@ -40,7 +40,7 @@ def read_pdf(file: IO[bytes], book: Manuscript) -> None:
     try:
         with _lock, closing(pdfium.PdfDocument(file)) as document:
             for name in ("Title", "Author"):
-                book.fields[name.lower()] = shortened(document.get_metadata_value(name), 500)
+                book.fields[name.lower()] = shortened(document.get_metadata_value(name), MAX_FIELD)
             pages, bookmarks = _pages(document, book), _bookmarks(document)
     except (pdfium.PdfiumError, UnicodeError) as error:
         if "password" in str(error):
@@ -108,7 +108,7 @@ def _printable(text: str) -> str:
 def _bookmarks(document: Any) -> list[Bookmark]:
     """Those of the highest level that repeats."""
     found = [
-        (entry.level, Bookmark(shortened(entry.get_title(), 500), page))
+        (entry.level, Bookmark(shortened(entry.get_title(), MAX_FIELD), page))
         for entry in document.get_toc()
         if (target := entry.get_dest()) and (page := target.get_index()) is not None and page < len(document)
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from .contents import letters
 from .gutenberg import unwrap
 from .headings import find_headings
 from .manuscript import Manuscript
@@ -167,10 +168,6 @@ def _starts_paragraph(above: Line, line: Line, index: int, leading: float, margi
 
 def _heading_index(bookmark: Bookmark, page: Sequence[Line]) -> int:
     """The line at which a bookmark's title starts, with any large type above it. Failing that, the first line."""
-
-    def letters(text: str) -> str:
-        return "".join(filter(str.isalpha, text.casefold()))
-
     title = letters(bookmark.title)
     fitting = [
         index

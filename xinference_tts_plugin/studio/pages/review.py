@@ -76,8 +76,7 @@ class Review:
     def lines(self, event: PageEvent) -> list[Line]:
         """As the visitor has corrected them. Corrections stay when files are added or taken away."""
         upload, suggestions = self._upload(event), event.visitor.state(Suggestions)
-        cells = ([one_line(str(cell or "")) for cell in row] for row in _rows(event[self.table]))
-        rows = {row[0]: (row[1], row[2]) for row in cells if len(row) > 2}
+        rows = {row[0]: (row[1], row[2]) for row in _rows(event[self.table]) if len(row) > 2}
         lines = []
         for name, line in upload.lines.items() if upload else ():
             (uploaded := suggestions.uploaded.setdefault(name, set())).add((line.text, line.speaker))
@@ -92,7 +91,7 @@ class Review:
         updates: Updates = {self.summary: _summary(upload, tr), self.panel: gr.update(visible=bool(upload.lines))}
         rows = [[line.source, line.text, line.speaker] for line in self.lines(event)]
         headers, table = [tr(key) for key in COLUMNS], event[self.table]
-        if [[one_line(str(cell or "")) for cell in row] for row in _rows(table)] != rows or table["headers"] != headers:
+        if _rows(table) != rows or table["headers"] != headers:
             updates[self.table] = {"headers": headers, "data": rows}
         line = upload.lines.get(event[self.selected])
         if line and line.audio and line.audio.exists():
@@ -150,8 +149,8 @@ class Review:
         event.start("transcribe", work)
 
 
-def _rows(table: Any) -> list[list[Any]]:
-    return table["data"] if table else []
+def _rows(table: Any) -> list[list[str]]:
+    return [[one_line(str(cell or "")) for cell in row] for row in table["data"]] if table else []
 
 
 def _summary(upload: Upload, tr: Translator) -> str:
