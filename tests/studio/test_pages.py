@@ -152,9 +152,10 @@ def test_playback_starts_early_and_stopping_or_leaving_frees_the_server(page, se
 
 def test_a_transcript_belongs_to_its_clip(page, remote, tidy_library, monkeypatch):
     """Whisper says how long a clip is, and only when it is let."""
-    let = threading.Semaphore(0)
+    asked, let = threading.Semaphore(0), threading.Semaphore(0)
 
     def transcribe(self, clip):
+        asked.release()
         assert let.acquire(timeout=60)
         samples, rate = decode_clip(clip)
         return f"{len(samples) / rate:.1f} s"
@@ -165,6 +166,7 @@ def test_a_transcript_belongs_to_its_clip(page, remote, tidy_library, monkeypatc
 
     def listening():
         expect(transcript).to_have_attribute("placeholder", "Writing down the words…")
+        assert asked.acquire(timeout=60)  # the placeholder may still be that of the clip before
 
     monkeypatch.setattr(Server, "transcribe", transcribe)
     samples, rate = decode_clip(remote.recording("miles"))
