@@ -65,8 +65,9 @@ class ConversionCache:
 
 def _code(family: type[FrameFamily], backend: str) -> bytes:
     shared = (path for pattern in (*SOURCES, f"backends/{backend}/*.py") for path in PACKAGE.glob(pattern))
-    own = Path(inspect.getfile(family)).parent.glob("*.py")
-    return family.__qualname__.encode() + b"".join(path.read_bytes() for path in [*sorted(shared), *sorted(own)])
+    folders = {Path(inspect.getfile(base)).parent for base in family.__mro__ if issubclass(base, FrameFamily)}
+    own = (path for folder in folders for path in folder.glob("*.py"))
+    return family.__qualname__.encode() + b"".join(path.read_bytes() for path in sorted({*shared, *own}))
 
 
 def _content_digest(disk: DiskCache, origin: Origin) -> bytes:

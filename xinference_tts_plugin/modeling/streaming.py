@@ -118,6 +118,15 @@ class Conv(nn.Conv1d, StreamingModule):
         return y if skip is None else y + state.delay((self, "skip"), skip, length(y))
 
 
+class StridedConv(nn.Conv1d, StreamingModule):
+    """A causal convolution for encoders. Only the last chunk may end within a stride, which zeros then fill."""
+
+    def forward(self, x: Tensor, state: StreamState) -> Tensor:  # type: ignore[override]
+        (kernel,), (stride,) = self.kernel_size, self.stride
+        window = state.window(self, F.pad(x, (0, 0, 0, -length(x) % stride)), kernel - stride, 0)
+        return super().forward(window.mT).mT
+
+
 class ConvTranspose(nn.ConvTranspose1d, StreamingModule):
     """Gives `stride` outputs for each input, after skipping those of the first `right` inputs."""
 
