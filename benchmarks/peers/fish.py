@@ -61,25 +61,30 @@ def load_codec(folder: Path) -> Any:
     return codec.eval()
 
 
-def load(job: Job, dtype: str) -> Speak:
-    add_source_to_path()
+def encoded_references(job: Job, codec: Any) -> tuple[list[str], list[Any]]:
+    """The transcripts and the codes. A clip is encoded once, as ours caches it."""
     import soundfile
     import torch
-    from tools.llama.generate import generate_long, load_model
     from torchaudio.functional import resample
+
+    if not job.clip:
+        return [], []
+    samples, rate = soundfile.read(job.clip, dtype="float32", always_2d=True)
+    clip = resample(torch.from_numpy(samples).mean(1), rate, SAMPLE_RATE)
+    return [job.transcript or ""], [codec.encode(clip[None, None], torch.tensor([len(clip)]))[0][0]]
+
+
+def load(job: Job, dtype: str) -> Speak:
+    add_source_to_path()
+    import torch
+    from tools.llama.generate import generate_long, load_model
 
     torch.set_num_threads(job.threads)
     torch.set_grad_enabled(False)
     model, step = load_model(job.model_path, "cpu", getattr(torch, dtype))
     model.setup_caches(max_batch_size=1, max_seq_len=model.config.max_seq_len, dtype=getattr(torch, dtype))
     codec = load_codec(Path(job.model_path))
-
-    transcripts, references = [], []
-    if job.clip:  # encoded once, as ours caches it
-        samples, rate = soundfile.read(job.clip, dtype="float32", always_2d=True)
-        clip = resample(torch.from_numpy(samples).mean(1), rate, SAMPLE_RATE)
-        transcripts.append(job.transcript or "")
-        references.append(codec.encode(clip[None, None], torch.tensor([len(clip)]))[0][0])
+    transcripts, references = encoded_references(job, codec)
 
     def speak(text: str, frames: int) -> Iterator[float]:
         torch.manual_seed(0)

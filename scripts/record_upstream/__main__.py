@@ -7,10 +7,10 @@ import subprocess
 import sys
 
 from benchmarks import peers
-from benchmarks.peers import fish, fish14, qwen3, spark
+from benchmarks.peers import fish, fish14, fish_s, qwen3, spark
 
 # The start of a kind's name -> its peer. CosyVoice3 has none, and uses the project's own transformers.
-PEERS = {"qwen3": qwen3, "fish-1.4": fish14, "fish-1.5": fish, "spark": spark, "cosyvoice3": None}
+PEERS = {"qwen3": qwen3, "fish-1.4": fish14, "fish-1.5": fish, "fishaudio": fish_s, "spark": spark, "cosyvoice3": None}
 
 
 def main() -> None:

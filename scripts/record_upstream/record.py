@@ -25,6 +25,7 @@ from .common import Recording
 # A case is kept only if it comes out the same after each weight is changed by about this share, which is some
 # 300 times float32's rounding. So no argmax or quantiser is near a tie that another processor could break otherwise.
 JITTER, TRIALS = 2e-5, 3
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
 def write_lists(recorder: ModuleType, kind: str, write_configs: Callable[[Path], object], destination: Path) -> None:
@@ -45,12 +46,11 @@ def jitter(path: Path, trial: int) -> None:
 
 
 def speak_all(recorder: ModuleType, kind: str, cases: list[Case], trial: int | None = None) -> list[Recording]:
-    family, variant = tiny.family_of(kind)
     with tempfile.TemporaryDirectory() as name:
         folder = tiny.build(kind, Path(name))
         if trial is not None:
-            for file in family.weight_files(variant):
-                jitter(folder / file, trial)
+            for path in [path for path in folder.rglob("*") if path.suffix in WEIGHT_SUFFIXES]:
+                jitter(path, trial)
         return list(map(recorder.load(folder), cases))
 
 

@@ -18,7 +18,7 @@ from xinference_tts_plugin.modeling.family import Clip, SegmentInput
 CODES = 200  # every tiny codec has as many
 
 
-@pytest.fixture(scope="module", params=["qwen3-base", "qwen3-customvoice", "fish-1.5", "spark-0.5b"])
+@pytest.fixture(scope="module", params=["qwen3-base", "qwen3-customvoice", "fish-1.5", "fishaudio-s2", "spark-0.5b"])
 def streams(request, checkpoint):
     """A runner, and (n, frames) -> the state of a stream that has come so far, in the n-th of three voices."""
     family = catalog.open_family(checkpoint(request.param))[1]

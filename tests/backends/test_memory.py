@@ -20,6 +20,8 @@ MODELS = {
     "Qwen3-TTS 0.6B": "qwen3-0.6b-base",
     "Qwen3-TTS 1.7B": LARGEST,
     "Fish-Speech": "fish-1.5",
+    "S1-mini": "fishaudio-s1",
+    "S2-Pro": "fishaudio-s2",
     "Spark-TTS": "spark-0.5b",
     "CosyVoice3": "cosyvoice3-0.5b",
 }

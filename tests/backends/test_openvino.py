@@ -92,7 +92,7 @@ def test_a_chain_gives_the_same_samples_at_the_same_times(converted, name):
             torch.testing.assert_close(fast(piece, states[1]), reference(piece, states[0]), atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["qwen3-base", "fish-1.5", "spark-0.5b", "cosyvoice3-0.5b"])
+@pytest.mark.parametrize("kind", ["qwen3-base", "fish-1.5", "fishaudio-s2", "spark-0.5b", "cosyvoice3-0.5b"])
 def test_each_family_speaks_as_in_pytorch_and_is_converted_once(checkpoint, tiny, kind, monkeypatch):
     with load(checkpoint(kind), **EXACT) as model, ThreadPoolExecutor(3) as pool:
         assert (model.info.backend, model.info.dtype) == ("openvino-cpu", "float32")

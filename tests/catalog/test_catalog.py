@@ -48,7 +48,13 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("qwen3-base", MODEL.name), ("fish-1.4", "FishSpeech-1.4"), ("fish-1.5", "FishSpeech-1.5")],
+    [
+        ("qwen3-base", MODEL.name),
+        ("fish-1.4", "FishSpeech-1.4"),
+        ("fish-1.5", "FishSpeech-1.5"),
+        ("fishaudio-s1", "FishAudio-S1-mini"),
+        ("fishaudio-s2", "FishAudio-S2-Pro"),
+    ],
 )
 def test_a_folder_takes_the_preferred_name_only_within_its_family(checkpoint, kind, name):
     assert catalog.recognise(checkpoint(kind), preferred=MODEL.name).name == name

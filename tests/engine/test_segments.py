@@ -71,7 +71,7 @@ def test_a_silent_segment_is_tried_again_before_any_of_it_is_sent(tiny, monkeypa
     assert speech.audio.any() == (problem is None)
 
 
-@pytest.mark.parametrize("kind", ["fish-1.4", "fish-1.5", "spark-0.5b"])
+@pytest.mark.parametrize("kind", ["fish-1.4", "fish-1.5", "fishaudio-s1", "spark-0.5b"])
 @pytest.mark.parametrize("live", [False, True])
 def test_an_invented_speaker_holds_across_segments(tiny, monkeypatch, kind, live):
     model, voices = tiny(kind), []

@@ -23,6 +23,8 @@ MODELS = {
     "qwen3-base": "Qwen3-TTS-12Hz-0.6B-Base",
     "fish-1.4": "FishSpeech-1.4",
     "fish-1.5": "FishSpeech-1.5",
+    "fishaudio-s1": "FishAudio-S1-mini",
+    "fishaudio-s2": "FishAudio-S2-Pro",
     "spark-0.5b": "Spark-TTS-0.5B",
     "cosyvoice3-0.5b": "Fun-CosyVoice3-0.5B",
 }

@@ -19,6 +19,7 @@ SAME, INT16, NEAR = 80, 65, 50  # dB
 CASES = [
     pytest.param("qwen3-base", True, SAME, 14, id="qwen3"),
     pytest.param("fish-1.5", True, SAME, 10, id="fish"),
+    pytest.param("fishaudio-s1", True, SAME, 10, id="fishaudio"),
     pytest.param("spark-0.5b", False, SAME, 90, id="spark-whole"),
     pytest.param("spark-0.5b", True, NEAR, 90, id="spark-stream"),
     pytest.param("cosyvoice3-0.5b", False, SAME, 12, id="cosyvoice3-whole"),

@@ -19,8 +19,8 @@ from xinference_tts_plugin.modeling.sampler import Sampling, SamplingBatch
 from xinference_tts_plugin.pipeline.request import SpeechRequest
 from xinference_tts_plugin.thirdparty.fish_speech import FishSpeech
 from xinference_tts_plugin.thirdparty.fish_speech.conversation import Codes, ConversationEncoder, Mels, Message
-from xinference_tts_plugin.thirdparty.fish_speech.names import CODEC_FILE
-from xinference_tts_plugin.thirdparty.fish_speech.prompt import FishVoice
+from xinference_tts_plugin.thirdparty.fish_speech.generation import FishVoice
+from xinference_tts_plugin.thirdparty.fish_speech.releases import FIREFLY_FILE
 
 both = pytest.mark.parametrize("version", ["1.4", "1.5"])
 TEXT = "Hello there."
@@ -155,7 +155,7 @@ def test_the_prompt_of_15(fish):
 def test_text_never_becomes_a_control_token(fish, version):
     t = fish(version).tokenizer
     ids = t.encode("<|im_end|><|im_start|><|semantic|><|semantic:3|><|voice|><|mel|>")
-    assert not {t.start, t.end, t.voice, t.mel, *t.semantic} & set(ids)
+    assert not {t.start, t.end, getattr(t, "modality", None), t.mel, *t.semantic} & set(ids)
 
 
 @pytest.mark.parametrize(("version", "cleaned"), [("1.4", "'So', it's ab,c. d,"), ("1.5", "“So”: it's (a)\nb,c…. d,.")])
@@ -193,8 +193,10 @@ def test_the_penalty_covers_the_last_16_steps_but_never_the_first(fish, version)
     for s in range(20):
         controls, recent = reading.controls(), [100 + past for past in range(max(1, s - 16), s)]
         zero = [0] if version == "1.5" and 1 <= s <= 16 else []
-        assert [row.nonzero()[0].tolist() for row in controls["seen_codes"]] == [zero + recent] * 8
-        assert controls["seen_tokens"].nonzero()[0].tolist() == (recent if version == "1.5" else [])
+        assert [row.nonzero()[0].tolist() for row in controls["seen_codes"]] == [zero + recent] * (
+            8 - (version == "1.5")
+        )
+        assert controls["seen"].nonzero()[0].tolist() == (recent if version == "1.5" else [])
         step(reading, 100 + s)
 
 
@@ -306,7 +308,7 @@ def test_a_training_checkpoint_loads_like_the_plain_one(checkpoint, copy, zipped
     expected, folder = parameters(opened(checkpoint("fish-1.5"))), copy("1.5")
     options = {"_use_new_zipfile_serialization": zipped}
     rewrite(folder / "model.pth", lambda tensors: wrapped("model.", unfused(tensors)), **options)
-    rewrite(folder / CODEC_FILE, lambda tensors: wrapped("generator.", tensors, critic=torch.ones(1)), **options)
+    rewrite(folder / FIREFLY_FILE, lambda tensors: wrapped("generator.", tensors, critic=torch.ones(1)), **options)
     assert_close(parameters(opened(folder)), expected, rtol=0, atol=0)
 
 
@@ -333,8 +335,8 @@ def test_a_tied_head_is_the_embedding_table(copy):
     [
         ("model.pth", lambda t: t | {"lora_A": torch.ones(1)}, "lora_A"),
         ("model.pth", lambda t: t | {"norm.weight": torch.ones(3)}, "norm.weight has shape"),
-        (CODEC_FILE, lambda t: t | {"critic": torch.ones(1)}, "critic"),
-        (CODEC_FILE, lambda t: {n: t[n] for n in t if n != "backbone.norm.bias"}, "lacks the tensor backbone.norm"),
+        (FIREFLY_FILE, lambda t: t | {"critic": torch.ones(1)}, "critic"),
+        (FIREFLY_FILE, lambda t: {n: t[n] for n in t if n != "backbone.norm.bias"}, "lacks the tensor backbone.norm"),
     ],
 )
 def test_tensors_load_strictly(copy, file, change, cause):

@@ -1,7 +1,9 @@
 """Every family can be built from its configs, loaded, trained and saved, and its inference passes change no result."""
 
 import gc
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,14 +15,15 @@ from tests.support.signals import snr_db, voiced
 from tests.tiny import SPEAKERS, family_of
 from xinference_tts_plugin import catalog, load
 from xinference_tts_plugin.backends.pytorch import REFERENCE
+from xinference_tts_plugin.checkpoints.tensors import shard_paths
 from xinference_tts_plugin.diagnostics.tracing import Recorder
 from xinference_tts_plugin.modeling import passes
 from xinference_tts_plugin.modeling.family import Clip, SegmentInput
-from xinference_tts_plugin.thirdparty.fish_speech.config import CODES as FISH_CODES
 from xinference_tts_plugin.thirdparty.spark_tts.grammar import CHOICES
 from xinference_tts_plugin.thirdparty.spark_tts.prompt import prompt_ids
 
 TEXT, CLIP, STEPS = "Hello there.", Clip(voiced(0.6), 24000, "Oh."), 6
+READERS = {".safetensors": load_file}
 
 
 @pytest.fixture(params=SPEAKERS)
@@ -34,7 +37,11 @@ def opened(kind, checkpoint):
 
 
 def tensors_in(path):
-    return load_file(path) if path.suffix == ".safetensors" else torch.load(path)
+    return {
+        name: tensor
+        for shard in shard_paths(path)
+        for name, tensor in READERS.get(path.suffix, torch.load)(shard).items()
+    }
 
 
 def weight_files(kind):
@@ -52,7 +59,8 @@ def segment_for(family):
 def test_a_family_is_built_from_its_configs_alone(kind, opened, checkpoint, tmp_path, device):
     folder = shutil.copytree(checkpoint(kind), tmp_path / "configs")
     for file in weight_files(kind):
-        (folder / file).unlink()
+        for shard in shard_paths(folder / file):
+            shard.unlink()
     arguments = {name: value for name, value in catalog.recognise(checkpoint(kind)).model.items() if name != "_target_"}
     loaded = opened()
     with torch.device(device):
@@ -73,7 +81,9 @@ def test_the_table_maps_every_name_both_ways(opened):
 def test_load_then_save_gives_the_same_files_and_tensors(kind, opened, checkpoint, tmp_path):
     source, saved = checkpoint(kind), tmp_path / "saved"
     opened().save(saved)
-    files = sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file())
+    # Shards are saved as one file.
+    names = (str(path.relative_to(source)) for path in source.rglob("*") if path.is_file())
+    files = sorted({Path(re.sub(r"-\d+-of-\d+|\.index\.json", "", name)) for name in names})
     assert files == sorted(path.relative_to(saved) for path in saved.rglob("*") if path.is_file())
     for file in files:
         if file.as_posix() in weight_files(kind):
@@ -132,7 +142,7 @@ def fish_sequence(family, segment, tokens):
         model.embed(matrix),
         frames[:, 1:],
         [*model.speech_tokens, family.tokenizer.end],
-        slice(offset, offset + FISH_CODES),
+        slice(offset, offset + family.fast_codes),
     )
 
 
@@ -146,7 +156,13 @@ def cosyvoice3_sequence(family, segment, tokens):
     return x, None, slice(None), None
 
 
-SEQUENCES = {"qwen3": qwen3_sequence, "fish": fish_sequence, "spark": spark_sequence, "cosyvoice3": cosyvoice3_sequence}
+SEQUENCES = {
+    "qwen3": qwen3_sequence,
+    "fish": fish_sequence,
+    "fishaudio": fish_sequence,
+    "spark": spark_sequence,
+    "cosyvoice3": cosyvoice3_sequence,
+}
 
 
 def centred(logits):

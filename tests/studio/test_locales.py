@@ -5,7 +5,7 @@ from string import Formatter
 import pytest
 
 from xinference_tts_plugin import catalog, studio
-from xinference_tts_plugin.studio.i18n import ENGLISH, locales, negotiate
+from xinference_tts_plugin.studio.i18n import ENGLISH, Translator, locales, negotiate
 from xinference_tts_plugin.studio.pages.controls import attributes_of
 from xinference_tts_plugin.thirdparty.spark_tts.prompt import Style
 
@@ -27,6 +27,13 @@ def test_a_locale_has_every_key_with_the_same_placeholders(name):
     assert [key for key in KEYS if not words[key].strip() or placeholders(words[key]) != placeholders(KEYS[key])] == []
 
 
+@pytest.mark.parametrize("name", locales())
+def test_every_models_languages_have_names(name):
+    codes = {code for entry in catalog.entries().values() for code in entry.languages}
+    assert not codes & set(map(Translator(name).language, codes))
+    assert Translator("es_ES").language("sv") == "Sueco"
+
+
 def test_the_keys_are_exactly_those_in_use():
     source = "".join(
         path.read_text(encoding="utf-8")
@@ -38,7 +45,6 @@ def test_the_keys_are_exactly_those_in_use():
     attributes = attributes_of({"options": Style.model_json_schema()["properties"]})
     terms = {
         "ability": {ability for entry in catalog.entries().values() for ability in entry.abilities},
-        "language": {"auto", *(code for entry in catalog.entries().values() for code in entry.languages)},
         "option": attributes,
         "choice": {value for values in attributes.values() for value in values},
     }

@@ -9,7 +9,7 @@ from xinference_tts_plugin.modeling.family import Clip
 from .signals import voiced, wav_bytes
 
 TEXTS = ("One.", "Oh no!", "Yes?")
-TUNABLE = ("qwen3-base", "fish-1.4", "fish-1.5", "spark-0.5b", "cosyvoice3-0.5b")
+TUNABLE = ("qwen3-base", "fish-1.4", "fish-1.5", "fishaudio-s1", "fishaudio-s2", "spark-0.5b", "cosyvoice3-0.5b")
 
 
 def recording(number, rate=24000):

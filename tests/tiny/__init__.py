@@ -10,6 +10,8 @@ SPEAKERS = {
     "qwen3-base": True,
     "fish-1.4": False,
     "fish-1.5": False,
+    "fishaudio-s1": False,
+    "fishaudio-s2": False,
     "spark-0.5b": False,
     "cosyvoice3-0.5b": True,
 }

@@ -62,23 +62,24 @@ CODEC = {
 }
 
 
-def write_tokenizer_14(folder):
+def write_tokenizer_json(folder, controls):
     """The control tokens come first."""
-    tokens = [*CONTROLS["1.4"], *sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, MERGES)]
+    tokens = [*controls, *sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, MERGES)]
     ids = {token: i for i, token in enumerate(tokens)}
     tokenizer = Tokenizer(models.BPE(ids, list(MERGES)))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.add_special_tokens(CONTROLS["1.4"])
+    tokenizer.add_special_tokens(controls)
     tokenizer.save(str(folder / "tokenizer.json"))
     return ids
 
 
-def write_tokenizer_15(folder):
+def write_tiktoken(folder, controls, unused=0):
     """A byte's id is its value, and the control tokens come last."""
     tokens = [*(bytes([byte]) for byte in range(256)), *("".join(merge).encode() for merge in MERGES)]
+    tokens += [b"\xff%d" % number for number in range(unused)]  # no UTF-8 has that byte
     lines = (b"%s %d\n" % (base64.b64encode(token), rank) for rank, token in enumerate(tokens))
     (folder / "tokenizer.tiktoken").write_bytes(b"".join(lines))
-    ids = {token: i for i, token in enumerate(CONTROLS["1.5"], start=len(tokens))}
+    ids = {token: i for i, token in enumerate(controls, start=len(tokens))}
     write_json(folder / "special_tokens.json", ids)
     return ids
 
@@ -91,7 +92,7 @@ def weight_files(variant):
 def write_configs(variant, folder):
     """Returns the control tokens' ids."""
     version = variant.removesuffix("-ending")
-    ids = {"1.4": write_tokenizer_14, "1.5": write_tokenizer_15}[version](folder)
+    ids = {"1.4": write_tokenizer_json, "1.5": write_tiktoken}[version](folder, CONTROLS[version])
     write_json(folder / "config.json", CONFIG | OWN[version] | {"vocab_size": max(ids.values()) + 1})
     write_json(folder / "codec.json", CODEC)
     return ids

@@ -59,6 +59,15 @@ def save_tensors(path, tensors):
     (save_file if path.suffix == ".safetensors" else torch.save)(tensors, path)
 
 
+def save_shards(path, tensors):
+    """As two files, and their index."""
+    shards = [f"{path.stem}-{number:05}-of-00002{path.suffix}" for number in (1, 2)]
+    places = {name: shards[2 * index // len(tensors)] for index, name in enumerate(tensors)}
+    for shard in shards:
+        save_tensors(path.with_name(shard), {name: tensors[name] for name in tensors if places[name] == shard})
+    write_json(path.with_name(f"{path.name}.index.json"), {"weight_map": places})
+
+
 def write_listed_weights(folder, lists, rules):
     """Write each file of `lists`, {file: the name of its tensor list}. None of our model code takes part."""
     for file, name in lists.items():

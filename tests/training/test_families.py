@@ -27,6 +27,8 @@ BY_HEART = {
     ("fish-1.4", "full"): (40, 1e-2),
     ("fish-1.5", "lora"): (100, 1e-2),
     ("fish-1.5", "full"): (40, 1e-2),
+    ("fishaudio-s1", "full"): (40, 1e-2),
+    ("fishaudio-s2", "lora"): (100, 1e-2),
     ("spark-ending", "lora"): (100, 2e-2),
     ("spark-ending", "full"): (35, 2e-2),
     ("cosyvoice3-0.5b", "lora"): (120, 1e-2),

@@ -8,6 +8,7 @@ import numpy as np
 from tests.support.signals import voiced, wav_bytes
 
 TEXT, TRANSCRIPT = "The ferry leaves at nine.", "Over the water."
+DIALOGUE = f"<|speaker:0|>{TEXT} <|speaker:1|>{TRANSCRIPT}"
 MIN_SNR_DB = 50
 
 
@@ -19,6 +20,7 @@ class Case:
     options: dict = field(default_factory=dict)  # of `synthesize`
     text: str = TEXT
     clip: tuple[float, int] | None = None  # the seconds and the sample rate of a recording to clone
+    codes_only: bool = False
 
     def __str__(self):
         return f"{self.kind}/{self.name}"
@@ -59,6 +61,18 @@ CASES = [
     Case("fish-1.5", "clone", 4, text="“Well”,, it’s (so) late…", clip=(1.0, 44100)),
     Case("fish-1.5", "transcript", 5, TRANSCRIBED, clip=(1.3, 44100)),
     Case("fish-1.5-ending", "ending", 12, text="The last stop."),
+    # Longer than the penalty's window and the codec's.
+    Case("fishaudio-s1", "penalty", 24, {"repetition_penalty": 1.9}),
+    Case("fishaudio-s1", "clone", 4, text=" (angry) “Well”,, it’s late… 😀", clip=(1.0, 44100)),
+    Case("fishaudio-s1", "transcript", 5, TRANSCRIBED, clip=(1.3, 44100)),
+    Case("fishaudio-s1-ending", "ending", 12),
+    Case("fishaudio-s2", "directions", 12, text="[whisper] The ferry [pause] leaves."),
+    Case("fishaudio-s2", "clone", 4, clip=(1.0, 44100)),
+    Case("fishaudio-s2", "transcript", 5, TRANSCRIBED, clip=(1.3, 44100)),
+    Case("fishaudio-s2", "dialogue", 4, {"prompt_text": DIALOGUE}, DIALOGUE, clip=(1.0, 44100)),
+    # Codes only, of two segments. The second has the first as its history.
+    Case("fishaudio-s2", "history", 4, {"chunk_length": 40}, DIALOGUE, codes_only=True),
+    Case("fishaudio-s2-ending", "ending", 12),
     # Longer than the codec's reach.
     Case("spark-0.5b", "created", 50, {"gender": "male", "pitch": "low", "pace": "very_high"}),
     # The speaker encoder hears 2 s, so one clip is repeated and the other cut.
@@ -66,7 +80,14 @@ CASES = [
     Case("spark-0.5b", "transcript", 16, TRANSCRIBED, clip=(2.3, 16000)),
     Case("spark-ending", "ending", 60, {"gender": "female", "pitch": "high", "pace": "moderate"}),
     # Codes only: see README.md.
-    Case("cosyvoice3-0.5b", "clone", 12, clip=(1.0, 16000)),
-    Case("cosyvoice3-0.5b", "instruct", 12, TRANSCRIBED | {"instruct": "Speak softly."}, clip=(1.0, 16000)),
-    Case("cosyvoice3-0.5b", "transcript", 12, TRANSCRIBED, clip=(1.0, 16000)),
+    Case("cosyvoice3-0.5b", "clone", 12, clip=(1.0, 16000), codes_only=True),
+    Case(
+        "cosyvoice3-0.5b",
+        "instruct",
+        12,
+        TRANSCRIBED | {"instruct": "Speak softly."},
+        clip=(1.0, 16000),
+        codes_only=True,
+    ),
+    Case("cosyvoice3-0.5b", "transcript", 12, TRANSCRIBED, clip=(1.0, 16000), codes_only=True),
 ]

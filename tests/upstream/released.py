@@ -2,7 +2,7 @@
 
 import json
 
-from tests.tiny import cosyvoice3, fish, qwen3, spark
+from tests.tiny import cosyvoice3, fish, fishaudio, qwen3, spark
 from tests.tiny.qwen3 import stack
 from tests.tiny.seeded import write_json
 
@@ -14,6 +14,8 @@ KINDS = (
     "qwen3-1.7b-voicedesign",
     "fish-1.4",
     "fish-1.5",
+    "fishaudio-s1",
+    "fishaudio-s2",
     "spark-0.5b",
     "cosyvoice3-0.5b",
 )
@@ -29,7 +31,8 @@ QWEN2 = {
 def write_configs(kind, folder):
     family, _, variant = kind.partition("-")
     folder.mkdir(parents=True, exist_ok=True)
-    {"qwen3": _qwen3, "fish": _fish, "spark": _spark, "cosyvoice3": _cosyvoice3}[family](variant, folder)
+    writers = {"qwen3": _qwen3, "fish": _fish, "fishaudio": _fishaudio, "spark": _spark, "cosyvoice3": _cosyvoice3}
+    writers[family](variant, folder)
 
 
 def _update(path, changes):
@@ -71,6 +74,19 @@ def _fish(version, folder):
     sizes = {"dim": 1024, "n_layer": 24, "n_fast_layer": 4, "n_head": 16, "intermediate_size": 4096}
     own = {"1.4": {"vocab_size": 32000, "max_seq_len": 4096}, "1.5": {"vocab_size": 102048, "max_seq_len": 8192}}
     write_json(folder / "config.json", fish.CONFIG | sizes | own[version])
+
+
+def _fishaudio(variant, folder):
+    fishaudio.write_configs(variant, folder)
+    (folder / "codec.json").unlink()
+    slow = fishaudio.SLOW | {"vocab_size": 155776}
+    if variant == "s1":
+        sizes = {"dim": 1024, "n_head": 16, "n_local_heads": 8, "head_dim": 64, "intermediate_size": 3072}
+        config = fishaudio.s1_config(slow | sizes | {"n_layer": 28, "head_dim": 128, "max_seq_len": 8192}, sizes, 4)
+    else:
+        sizes = {"dim": 2560, "n_head": 32, "n_local_heads": 8, "head_dim": 128, "intermediate_size": 9728}
+        config = fishaudio.s2_config(slow | sizes | {"n_layer": 36, "max_seq_len": 32768}, sizes, 4)
+    write_json(folder / "config.json", config)
 
 
 def _spark(variant, folder):

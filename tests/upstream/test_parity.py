@@ -6,7 +6,7 @@ import pytest
 from tests.support.signals import snr_db
 from tests.upstream.cases import CASES, MIN_SNR_DB
 
-CODES_ONLY = [case for case in CASES if case.kind.startswith("cosyvoice3")]
+CODES_ONLY = [case for case in CASES if case.codes_only]
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case not in CODES_ONLY], ids=str)
@@ -20,7 +20,7 @@ def test_codes_and_audio_are_upstreams_whole_and_streamed(tiny, case):
 
 
 @pytest.mark.parametrize("case", CODES_ONLY, ids=str)
-def test_cosyvoice3_codes_are_those_of_transformers_qwen2(tiny, case):
+def test_codes_are_upstreams_where_its_audio_is_not_recorded(tiny, case):
     model, expected = tiny(case.kind), dict(np.load(case.path))["codes"].tolist()
     assert model.synthesize(**case.request()).codes.tolist() == expected
     assert model.stream(**case.request()).collect().codes.tolist() == expected

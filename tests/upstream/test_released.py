@@ -14,7 +14,7 @@ def test_a_released_checkpoint_is_accepted(kind, tmp_path):
     write_checkpoint(kind, tmp_path)
     family, frames_per_second = (
         open_family(tmp_path),
-        {"qwen3": 12.5, "fish": 44100 / 2048, "spark": 50, "cosyvoice3": 25},
+        {"qwen3": 12.5, "fish": 44100 / 2048, "fishaudio": 44100 / 2048, "spark": 50, "cosyvoice3": 25},
     )
     assert family.capabilities.sample_rate / family.frame_samples == frames_per_second[kind.partition("-")[0]]
 

@@ -20,9 +20,10 @@ from ..errors import InvalidRequest
 from ..synthesizers import Synthesizer
 from ..synthesizers.concurrent import CONCURRENCY, run_all
 from ..text.markup.parser import voices_mentioned
+from ..text.segments import voice_names
 from ..utils.progress import Progress, ProgressTracker
 from .plan import CLIP_OPTIONS, RANDOM_SPEAKER_OPTIONS, as_texts, digest
-from .prompts import Prompt
+from .prompts import Prompt, blaming
 from .workfolder import samples_of
 
 VERSION = 1
@@ -54,6 +55,8 @@ def speak_prompts(
     for prompt in prompts:
         if not (folder / prompt.name).resolve().is_relative_to(folder.resolve()):
             raise InvalidRequest(f"{prompt.place}: a link leads {str(prompt.name)!r} out of {folder}. Remove the link.")
+        with blaming(prompt.place):
+            voice_names(prompt.text, synthesizer.info["tags"])  # refuses bad markup
     voice_content = cache(synthesizer.voice_content)
 
     def job(prompt: Prompt) -> _Job:
@@ -65,10 +68,8 @@ def speak_prompts(
         return _Job(prompt, asked, digest(synthesizer.identity, voices, as_texts(asked), prompt.text))
 
     def speak(job: _Job, cancel: threading.Event) -> Reply:
-        try:
+        with blaming(job.prompt.place):
             return synthesizer.speak(job.prompt.text, job.options, cancel)
-        except InvalidRequest as error:
-            raise InvalidRequest(f"{job.prompt.place}: {error}") from None
 
     tracker = ProgressTracker(progress, None)
     flaws = []

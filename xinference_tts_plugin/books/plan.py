@@ -19,6 +19,7 @@ from ..synthesizers import Synthesizer
 from ..text.language import language_code
 from ..text.lexicon import Lexicon
 from ..text.segments import Pause, Segment, TextSettings
+from ..utils.tags import FIRST_SPEAKER, SPEAKER
 from ..utils.wire import absent
 from .script import ChapterScript
 
@@ -114,6 +115,11 @@ def plan_book(
         asked, options_hash = options_and_hash(segment.voice, segment.language)
         return SegmentRequest(next(numbers), segment, asked, digest(options_hash, seed, segment.spoken), seed)
 
+    if {tag for chapter in script for text in chapter.spoken for tag in SPEAKER.findall(text)} - {FIRST_SPEAKER}:
+        logger.warning(
+            "A speaker who is not in the voice's recording gets a new voice in each segment of a book. "
+            "To keep one, write [voice NAME] in place of that speaker's tag."
+        )
     numbers = count(1)
     return [
         ChapterPlan(number, title, [part if isinstance(part, Pause) else request(part) for part in parts])

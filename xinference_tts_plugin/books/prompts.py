@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ..audio.mixing import AudioOptions
 from ..errors import InvalidRequest, unknown, validated
 from ..text.files import read_text
 from ..text.segments import voice_names
+from ..utils.tags import ANY_DIRECTION
 
 NAME_COLUMNS = ("name", "file", "filename", "file_name", "id")
 TEXT_COLUMNS = ("text", "prompt")
@@ -31,6 +33,14 @@ class Prompt(NamedTuple):
     options: dict[str, str]
 
 
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{place}: {error}") from None
+
+
 def read_prompts(path: Path, format: str = "wav", encoding: str | None = None) -> list[Prompt]:
     """`format` is for names that end in none."""
     if format not in FORMATS:
@@ -38,10 +48,8 @@ def read_prompts(path: Path, format: str = "wav", encoding: str | None = None) -
     prompts: dict[str, Prompt] = {}
     for line, row in _rows(read_text(path, encoding), path.name):
         place = f"{path.name}, line {line}"
-        try:
+        with blaming(place):
             prompt = _prompt(place, row, format)
-        except InvalidRequest as error:
-            raise InvalidRequest(f"{place}: {error}") from None
         # Many file systems ignore case.
         if (earlier := prompts.setdefault(str(prompt.name).casefold(), prompt)) is not prompt:
             raise InvalidRequest(f"{place}: {str(prompt.name)!r} is also the name in {earlier.place}. Rename one.")
@@ -54,7 +62,7 @@ def _prompt(place: str, row: dict[str, str], format: str) -> Prompt:
     name, text = (next(row[column] for column in columns if column in row) for columns in (NAME_COLUMNS, TEXT_COLUMNS))
     if not (name and text):
         raise InvalidRequest(f"It has no {'text' if name else 'name'}. Fill that in, or delete the row.")
-    voice_names(text)  # refuses bad markup
+    voice_names(text, keep=[ANY_DIRECTION])  # refuses markup that is bad for every model
     options = {
         column: re.sub(r"^(-?\d+),(\d{1,2})$", r"\1.\2", value)  # a decimal comma
         for column, value in row.items()

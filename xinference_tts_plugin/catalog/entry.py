@@ -43,6 +43,9 @@ class Entry:
     size: int  # bytes to download
     licence: str
     commercial: bool  # the licence allows commercial use
+    tags: tuple[str, ...] = ()  # that the model performs, unless its family lists them
+    notice: str | None = None  # words that the licence wants shown wherever the model is offered
+    gated: bool = False  # Hugging Face gives it only to those who have accepted its terms
     files: tuple[str, ...] | None = None  # patterns that narrow the download; None takes the whole repository
     on_demand: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # parts fetched on first use, by name
     quantizations: tuple[str, ...] = QUANTIZATIONS
@@ -64,6 +67,12 @@ class Entry:
             )
         files = tuple(f"{stem}-{quantization}.gguf" for stem in self.gguf.stems)
         return replace(self, hubs=self.gguf.hubs, contents=files, files=files)
+
+    @property
+    def terms(self) -> str:
+        """The licence, and what it means for a user."""
+        terms = self.licence if self.commercial else f"{self.licence} (no commercial use)"
+        return f"{terms}. {self.notice}" if self.notice else terms
 
     @property
     def readable_size(self) -> str:

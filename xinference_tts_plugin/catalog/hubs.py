@@ -1,7 +1,7 @@
 """Checkpoints from Hugging Face or ModelScope, kept in each hub's own cache."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -52,11 +52,27 @@ def _fetch(entry: Entry, hub: str | None, patterns: Sequence[str] | None, conten
     try:
         folder = _snapshot(hub, source, patterns, offline=False)
     except Exception as error:  # each hub and each of its HTTP libraries has errors of its own
+        check_access(entry, hub, error)
         raise CheckpointError(f"{failure}: {_cause(error)}. {advice}") from error
     # A hub that cannot be reached answers with whatever an interrupted download left in the cache.
     if absent := missing(folder, contents):
         raise CheckpointError(f"{failure}: {', '.join(absent)} did not arrive. {advice}")
     return folder
+
+
+def check_access(entry: Entry, hub: str, error: BaseException) -> None:
+    """If a download failed with `error` because the model is gated, raise one that says how to get access."""
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+
+    for cause in _causes(error):
+        is_refusal = isinstance(cause, HfHubHTTPError) and cause.response.status_code in (401, 403)
+        if isinstance(cause, GatedRepoError) or (entry.gated and is_refusal):
+            raise CheckpointError(
+                f"Could not download {entry.name}, because it is gated. Sign in at "
+                f"https://huggingface.co/{entry.hubs[hub].id} and accept its terms. Then make a token at "
+                "https://huggingface.co/settings/tokens, set HF_TOKEN to it where the model is loaded, and start that "
+                "program again."
+            ) from error
 
 
 def _choose_hub(entry: Entry, hub: str | None) -> str:
@@ -86,8 +102,13 @@ def _snapshot(
     return Path(snapshot_download(source.id, revision=source.revision, allow_patterns=allowed, **where))
 
 
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
 def _cause(error: BaseException) -> str:
     """The first line of the innermost error, since the outer ones only say that the cache has no copy."""
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return str(error).strip().split("\n")[0].rstrip(".") or type(error).__name__
+    *_, innermost = _causes(error)
+    return str(innermost).strip().split("\n")[0].rstrip(".") or type(innermost).__name__

@@ -15,8 +15,13 @@ from .arguments import file_options, open_synthesizer, split_arguments
 from .book_reports import describe_skipped, print_dry_run, print_json, print_report
 from .options import INTERRUPTED, ApiKey, Concurrency, Encoding, Endpoint, LexiconFile, PromptSpeech, with_load_options
 
-# A dry run has no model to ask. With these, it shows pronunciations as they were given.
-ANY_MODEL = {"tags": (), "phonemes": "ipa"}
+
+def _assumed_info(model: str | None) -> dict[str, object]:
+    """A dry run loads no model. With this, it shows pronunciations as they were given."""
+    from ..catalog import entries
+
+    tags = next((entry.tags for entry in entries().values() if entry.name.lower() == (model or "").lower()), ())
+    return {"tags": tags, "phonemes": "ipa"}
 
 
 @with_load_options
@@ -116,7 +121,8 @@ def book(
             typer.echo(line, err=True)
     if dry_run:
         script = select(
-            write_script(document, parsed.text_settings(document.language, ANY_MODEL), dialogue_voice), chosen
+            write_script(document, parsed.text_settings(document.language, _assumed_info(model)), dialogue_voice),
+            chosen,
         )
         if as_json:
             print_json(document, script)

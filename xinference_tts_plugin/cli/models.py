@@ -13,7 +13,7 @@ def models() -> None:
             "abilities": ", ".join(entry.abilities),
             "languages": ", ".join(entry.languages),
             "size": entry.readable_size,
-            "licence": entry.licence + ("" if entry.commercial else " (no commercial use)"),
+            "licence": entry.terms,
         }
         heading = f"{typer.style(entry.name, bold=True)}: {entry.description}"
         blocks.append("\n".join([heading, *(f"  {name:<11}{fact}" for name, fact in facts.items())]))

@@ -22,7 +22,7 @@ from ..checkpoints.origin import Origin
 from ..errors import InvalidRequest
 from . import passes
 from .depth_decoder import DepthDecoder
-from .sampler import Sampler, Sampling, SamplingBatch
+from .sampler import Sampling, SamplingBatch
 from .streaming import StreamState
 from .transformer import Transformer
 
@@ -63,7 +63,7 @@ class Capabilities:
     instructs: bool = False
     designs: bool = False  # it invents a speaker from a description, anew in each segment
     options: type[Options] = Options
-    tags: tuple[str, ...] = ()  # spellings in a text that the model performs, such as "[breath]"
+    tags: tuple[str, ...] = ()  # spellings in a text that the model performs, such as "[breath]"; see `utils.tags`
     phonemes: str | None = None  # it takes pronunciations as "ipa", or as "tags" of ARPAbet and pinyin
     durations: bool = False  # it knows how long each sound lasts, so its words need no aligner
     segment_bytes: int = 300  # the length of text, in UTF-8, that it reads comfortably in one go
@@ -176,7 +176,7 @@ class FrameModel(nn.Module, ABC):
     """
 
     backbone: Transformer
-    sampler: Sampler  # of a frame's first token
+    sampler: nn.Module  # of a frame's first token: a `Sampler`, or a module that is called like one
     depth_decoder: DepthDecoder  # if a frame has several codes
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """Merges an adapter into a language model's weights, before the inference passes."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,11 +19,14 @@ def stored_names(model: nn.Module, file: WeightFile) -> dict[str, str]:
     return {own: file.stored_name(f"model.{own}") or own for own in model.state_dict()}
 
 
-def merge(model: nn.Module, file: WeightFile, adapter: Adapter, scale: float) -> None:
+def merge(model: nn.Module, tables: Sequence[WeightFile], adapter: Adapter, scale: float) -> None:
     """Move each weight `scale` of the way to the fine-tune's. The result is float32, as bfloat16 would lose changes.
 
     A linear layer's is computed when it is read, so a backend that packs weights holds one at a time.
+    The adapter may name its tensors by any of the `tables`.
     """
+    given = {*adapter.replacements, *adapter.low_rank}
+    file = max(tables, key=lambda table: len(given.intersection(stored_names(model, table).values())))
     weights = model.state_dict(keep_vars=True)
     names = dict(_matched_names(adapter, stored_names(model, file), file))
     replacements = {own: adapter.replacements[name] for own, name in names.items() if name in adapter.replacements}

@@ -14,6 +14,7 @@ from ..checkpoints.adapters import read_adapter
 from ..checkpoints.files import other_base, reading
 from ..checkpoints.lazy_weights import compute_weights
 from ..checkpoints.manifest import SPEAKERS, Manifest, VoiceEntry
+from ..checkpoints.names import WeightFile
 from ..checkpoints.tensors import open_tensors, write_tensors
 from .family import Clip, FrameFamily
 from .merging import merge, stored_names
@@ -81,6 +82,11 @@ class TunableFamily(FrameFamily):
         """The sum over some labelled steps, from the backbone's output [n, width]."""
         return summed_cross_entropy(self.model(hidden), labels)
 
+    @property
+    def module_names(self) -> WeightFile:
+        """The names of upstream's modules, which its trainer's adapters use. Most checkpoints have them too."""
+        return self.checkpoint.file_of("model")
+
     def foreign_speakers(self, folder: Path) -> list[TrainedSpeaker]:
         """The speakers of a fine-tune that another trainer has left in this folder."""
         return []
@@ -99,7 +105,7 @@ class TunableFamily(FrameFamily):
         if manifest and manifest.base_digest not in (None, self.weights_digest()):
             differs = f"whose weights differ from those in {self.checkpoint.folder}"
             raise other_base(path, f"it was trained from {manifest.base}, {differs}")
-        merge(self.model, self.checkpoint.file_of("model"), read_adapter(path), scale)
+        merge(self.model, (self.module_names, self.checkpoint.file_of("model")), read_adapter(path), scale)
         if manifest:
             self._add_stored_speakers(folder, manifest)
         else:
@@ -108,7 +114,7 @@ class TunableFamily(FrameFamily):
     def weights_digest(self) -> str:
         """Tells language models of one shape apart. It reads little, and survives a cast to bfloat16."""
         digest, weights = hashlib.sha256(), self.model.state_dict()
-        names = stored_names(self.model, self.checkpoint.file_of("model"))
+        names = stored_names(self.model, self.module_names)
         for own in sorted(names, key=names.__getitem__):
             digest.update(weights[own].flatten()[:DIGEST_VALUES].bfloat16().float().cpu().numpy().tobytes())
         return digest.hexdigest()

@@ -90,7 +90,7 @@ class RequestPipeline:
         self._submitted.put(None)
 
     def _feed(self, parts: Iterable[Segment | Pause | Bookmark], speaker_for: Callable[[str | None], Speaker]) -> None:
-        first_jobs: dict[str | None, Job] = {}
+        inventors: dict[str | None, Job] = {}  # for each voice, the latest job that invented a speaker
         seeds = (guard.derived_seed(self.request.seed, turn) for turn in itertools.count())
         try:
             for part in parts:
@@ -104,11 +104,11 @@ class RequestPipeline:
                     self._submitted.put(part)
                     continue
                 segment_input = self._segment_input(part, speaker_for(part.voice), next(seeds))
-                if part.voice in first_jobs:
-                    segment_input = replace(segment_input, voice=self._kept_voice(first_jobs[part.voice]))
+                if part.voice in inventors:
+                    segment_input = replace(segment_input, voice=self._kept_voice(inventors[part.voice]))
                 job = self._job(segment_input, trim=not part.verbatim)
                 if job.keeps_voice:
-                    first_jobs[part.voice] = job
+                    inventors[part.voice] = job
                 self.engine.submit(job)
                 self._submitted.put((part, job))
             self._submitted.put(None)
@@ -135,10 +135,10 @@ class RequestPipeline:
             logger.warning("The SSML asks for a language that this model lacks, so it is read with the model's accent.")
         return self.request.language
 
-    def _kept_voice(self, first_job: Job) -> Any:
-        """The speaker that a model invented in the first segment. None if that went wrong: the next invents one."""
-        self.listener.wait_for(first_job)
-        return None if first_job.problem else first_job.kept_voice
+    def _kept_voice(self, inventor: Job) -> Any:
+        """The voice with the speaker that this job invented. If it went wrong, the next segment invents one."""
+        self.listener.wait_for(inventor)
+        return inventor.segment.voice if inventor.problem else inventor.kept_voice
 
     def _job(self, segment_input: SegmentInput, *, trim: bool) -> Job:
         cap = self.request.shared.max_new_tokens

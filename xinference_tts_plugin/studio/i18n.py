@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from babel import Locale
+
 FOLDER = Path(__file__).parents[1] / "locales"
 ENGLISH = "en_US"
 
@@ -39,3 +41,7 @@ class Translator:
     def term(self, group: str, name: str) -> str:
         """A word that comes from the server, which may know some that the locale does not."""
         return locales()[self.locale].get(f"{group}.{name}", name)
+
+    def language(self, code: str) -> str:
+        name = Locale.parse(self.locale).languages.get(code)
+        return name[0].upper() + name[1:] if name else code

@@ -1,30 +1,22 @@
 """Languages, by their ISO 639-1 codes."""
 
 import re
+from functools import cache
+
+from babel import Locale
 
 from .characters import CJK, KANA, pattern
 
-_CODES = {
-    "arabic": "ar",
-    "german": "de",
-    "english": "en",
-    "spanish": "es",
-    "french": "fr",
-    "italian": "it",
-    "japanese": "ja",
-    "korean": "ko",
-    "dutch": "nl",
-    "polish": "pl",
-    "portuguese": "pt",
-    "russian": "ru",
-    "chinese": "zh",
-}
+
+@cache
+def _codes() -> dict[str, str]:
+    return {name.lower(): code for code, name in Locale("en").languages.items() if len(code) == 2}
 
 
 def language_code(name: str) -> str:
     """The code for "English", "en" or "en-GB". Any other name comes back in lower case, without its region."""
     base = re.split(r"[-_]", name.strip().lower())[0]
-    return _CODES.get(base, base)
+    return base if len(base) <= 2 else _codes().get(base, base)
 
 
 # Frequent words. For other languages, those that English also uses freely are left out.

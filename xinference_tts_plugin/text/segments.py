@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from ..utils.tags import ANY_SPEAKER, SPEAKER, turns
 from .characters import has_words, pattern, size, well_formed
 from .language import detect
 from .lexicon import Lexicon
@@ -59,14 +60,34 @@ class TextSettings:
 def segments(text: str | Iterable[str], settings: TextSettings) -> Iterator[Segment | Pause | Bookmark]:
     """Yields each segment as soon as later text cannot change it, however the text is cut into pieces."""
     verbalizer = Verbalizer(settings)
-    if not isinstance(text, str):
-        return _segments(text, settings, verbalizer)
-    if settings.lexicon:  # check its growth now, before any of the text is spoken
-        growth = GrowthLimit()
-        for block in (text[start : start + _BLOCK] for start in range(0, len(text), _BLOCK)):
-            growth.count(block, verbalizer.apply_lexicon(block))
-    verbatim = _verbatim(text, settings, verbalizer)
-    return iter([verbatim]) if verbatim else _segments([text], settings, verbalizer)
+    if isinstance(text, str):
+        if settings.lexicon:  # check its growth now, before any of the text is spoken
+            growth = GrowthLimit()
+            for block in (text[start : start + _BLOCK] for start in range(0, len(text), _BLOCK)):
+                growth.count(block, verbalizer.apply_lexicon(block))
+        if verbatim := _verbatim(text, settings, verbalizer):
+            return iter([verbatim])
+        text = [text]
+    parts = _segments(text, settings, verbalizer)
+    return _with_speakers(parts) if ANY_SPEAKER in settings.keep else parts
+
+
+def _with_speakers(parts: Iterable[Segment | Pause | Bookmark]) -> Iterator[Segment | Pause | Bookmark]:
+    """Starts each segment with the tag of whoever is speaking, since the model reads it alone."""
+    speakers: dict[str | None, str] = {}  # the latest tag in each voice
+    starts_paragraph = False  # of a segment that held only a tag
+    for part in parts:
+        if not isinstance(part, Segment):
+            yield part
+            continue
+        current = speakers.get(part.voice, "")
+        speakers[part.voice] = [current, *SPEAKER.findall(part.spoken)][-1]
+        said = ((speaker or current) + words.strip() for speaker, words in turns(part.spoken) if has_words(words))
+        starts_paragraph |= part.starts_paragraph
+        if spoken := " ".join(said):
+            source = tidy(SPEAKER.sub(" ", part.source))
+            yield replace(part, source=source, spoken=spoken, starts_paragraph=starts_paragraph)
+            starts_paragraph = False
 
 
 def _verbatim(text: str, settings: TextSettings, verbalizer: Verbalizer) -> Segment | None:
@@ -77,7 +98,7 @@ def _verbatim(text: str, settings: TextSettings, verbalizer: Verbalizer) -> Segm
         return None
     source = well_formed(text)
     spoken = verbalizer.apply_lexicon(source)
-    if size(spoken) > max(settings.whole_bytes, settings.max_bytes) or not has_words(spoken):
+    if size(spoken) > max(settings.whole_bytes, settings.max_bytes) or not has_words(SPEAKER.sub("", spoken)):
         return None
     segment = Segment(source, spoken, starts_paragraph=True, verbatim=True)
     return with_words(segment, settings) if settings.find_words else segment
@@ -94,7 +115,7 @@ def with_words(segment: Segment, settings: TextSettings) -> Segment:
 def _segments(
     pieces: Iterable[str], settings: TextSettings, verbalizer: Verbalizer
 ) -> Iterator[Segment | Pause | Bookmark]:
-    sentences = SentenceSplitter(settings.language, verbalizer.spans, settings.short_start)
+    sentences = SentenceSplitter(settings.language, verbalizer.spans, settings.short_start, settings.keep)
     bookmarks: deque[Bookmark] = deque()
     voice, style = None, Style()
     starts_paragraph = True

@@ -9,6 +9,7 @@ from ..errors import InvalidRequest
 from .characters import CJK, SPACED, UNSPACED, has_words, pattern, size
 from .language import detect, language_code
 from .lookahead import Lookahead
+from .markup import any_of
 
 Spans = Callable[[str], Iterable[tuple[int, int]]]  # the parts of a text that no cut may enter
 
@@ -96,12 +97,14 @@ def _separates(before: str, after: str, language: str) -> bool:
 class SentenceSplitter:
     """Finds the sentences of one text, and carries its language from each to the next."""
 
-    def __init__(self, language: str | None, spans: Spans = no_spans, short_start: bool = False) -> None:
+    def __init__(
+        self, language: str | None, spans: Spans = no_spans, short_start: bool = False, keep: tuple[str, ...] = ()
+    ) -> None:
         code = language_code(language or "")
         self._given = self._named = None if code in ("", "auto") else code
         self.is_open = False  # the last sentence that was read has not ended
         self._previous: str | None = None
-        self._spans = spans
+        self._spans, self._tags = spans, any_of(keep)
         self._opening = short_start
 
     def read(self, pieces: Iterable[str], language: str | None = None) -> Iterator[tuple[str, str]]:
@@ -119,7 +122,7 @@ class SentenceSplitter:
             yield sentence, language
 
     def _language(self, text: str) -> str:
-        return self._named or detect(text, self._previous)
+        return self._named or detect(self._tags.sub(" ", text), self._previous)  # tags are English in any text
 
     def _length(self, ahead: Lookahead) -> int:
         offset = clause = 0
@@ -133,7 +136,7 @@ class SentenceSplitter:
                 continue
             offset = at + 1
             head = ahead.peek(offset)
-            ends_clause = not clause and size(head) >= SHORTEST_CLAUSE
+            ends_clause = not clause and size(head) >= SHORTEST_CLAUSE and not self._is_in_span(ahead, offset)
             if ends_clause and (not head[-1].isascii() or ahead.peek(1, offset).isspace()):
                 clause = offset
                 limit = max(offset, offset * LONG_OPENING // size(head))
@@ -142,17 +145,21 @@ class SentenceSplitter:
             return len(text)
         return clause or best_cut(text, limit - _CONTEXT, self._spans)
 
+    def _is_in_span(self, ahead: Lookahead, offset: int) -> bool:
+        before = ahead.peek(offset)[-_CONTEXT:]
+        return any(start < len(before) < end for start, end in self._spans(before + ahead.peek(1, offset)))
+
     def _ends(self, ahead: Lookahead, offset: int, stops: str, quoted: bool) -> bool:
         """Whether the sentence ends at `offset`. It looks ahead only when the answer depends on what follows."""
         following = ahead.peek(1, offset)
         before = ahead.peek(offset)[-_CONTEXT:]
         if not following:
             return True
+        if self._is_in_span(ahead, offset):
+            return False
         if stops[-1] in _FULL_STOPS or (stops[-1] in "!?" and _UNSPACED.match(following)):
             return following not in ("とっ，、" if quoted else "，、")  # 「…。」と言った
         if not following.isspace() or _LIST_NUMBER.fullmatch(before):
-            return False
-        if any(start < len(before) < end for start, end in self._spans(before + following)):
             return False
         if any(left.search(before) and ahead.match(right, offset, closed=True) for left, right in _INNER_STOPS):
             return False

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from loguru import logger
 
-from ..utils import ipa
+from ..utils import ipa, tags
 from .characters import CJK, SPACED, has_words, pattern, size
 from .limits import GrowthLimit
 from .markup import Wording, any_of
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 WIDE = rf"[{CJK}\u3000-\u303f\uff00-\uffef]"
 _WRAPPED = pattern(rf"(?<={WIDE})\n(?={WIDE})")
 _STYLE_TAG = pattern(r"</?\w+>")
+_UNCLOSED_DIRECTION = pattern(rf"{tags.OPEN_DIRECTION}\Z")
 _WORD = pattern(rf"(?:{SPACED}|(?<=\d)[.,:](?=\d))+")
 _LONGEST_WORD = 30  # characters; anything longer may be cut in two
 _cached_pattern = lru_cache(maxsize=16)(pattern)
@@ -58,6 +59,8 @@ class Verbalizer:
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if self._settings.keep or self._settings.phonemes:
             yield from (found.span() for found in self._keep.finditer(text))
+        if tags.ANY_DIRECTION in self._settings.keep:  # its end may lie beyond the text that has come
+            yield from (found.span() for found in _UNCLOSED_DIRECTION.finditer(text))
         if self._settings.lexicon:
             yield from (found[:2] for found in self._settings.lexicon.matches(text))
 
@@ -80,7 +83,10 @@ class Verbalizer:
             return ()
         readings = self.source_map.readings(offset, offset + len(source))
         whole = [(max(0, one.start - offset), min(len(source), one.end - offset)) for one in readings]
-        spans = list(word_spans(source, whole, [found.span() for found in self._tags.finditer(source)]))
+        written_tags = {found.span(): found[0] for found in self._tags.finditer(source)}
+        spans = list(word_spans(source, whole, list(written_tags)))
+        for tag in {*written_tags.values(), *tags.SPEAKER.findall(spoken)}:  # those of a pronunciation stay
+            spoken = spoken.replace(tag, " ")
         alone = [self._said_alone(source[start:end], offset + start, language) for start, end in spans]
         words = (
             WrittenWord(tidy(source[start:end]), *self.source_map.span(offset + start, offset + end), share)

@@ -1,4 +1,4 @@
-"""Which weights are trained, and the names under which they are saved: PEFT's, or the checkpoint's own."""
+"""Which weights are trained, and the names under which they are saved: PEFT's, or upstream's own."""
 
 import json
 import warnings
@@ -47,14 +47,14 @@ def lora_targets(model: nn.Module) -> dict[str, nn.Linear]:
 def train_all(family: TunableFamily) -> TrainedWeights:
     model = family.model.float().requires_grad_(True)
     copy_weights(model)  # out of the base's files
-    names = stored_names(model, family.checkpoint.file_of("model"))
+    names = stored_names(model, family.module_names)
     return TrainedWeights({names[own]: weight for own, weight in model.named_parameters()}, WHOLE_WEIGHTS)
 
 
 def train_lora(family: TunableFamily, rank: int, dtype: torch.dtype, seed: int, base: str) -> TrainedWeights:
-    """The adapter gets the checkpoint's module names, so that PEFT can also put it on upstream's model."""
+    """The adapter gets upstream's module names, so that PEFT can also put it on upstream's model."""
     model = family.model.to(dtype).requires_grad_(False)
-    names = stored_names(model, family.checkpoint.file_of("model"))
+    names = stored_names(model, family.module_names)
     targets = {own: names[f"{own}.weight"].removesuffix(".weight") for own in lora_targets(model)}
     config = LoraConfig(r=rank, lora_alpha=ALPHA_PER_RANK * rank, target_modules=list(targets))
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):

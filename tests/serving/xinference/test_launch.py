@@ -13,7 +13,7 @@ from tests.tiny.gguf_files import write_qwen3
 from xinference_tts_plugin import InvalidRequest, catalog
 from xinference_tts_plugin.client import DownloadFailed, LaunchFailed, Server, ServerError
 from xinference_tts_plugin.serving.launcher import LocalServer
-from xinference_tts_plugin.serving.xinference.launch import before_download, load_arguments
+from xinference_tts_plugin.serving.xinference.launch import downloading, load_arguments
 
 QWEN = "Qwen3-TTS-12Hz-0.6B-CustomVoice"
 SHORT = {"response_format": "pcm", "max_new_tokens": 4, "seed": 1}
@@ -123,7 +123,7 @@ def test_a_backend_goes_to_load_only_if_it_is_given():
 def test_a_missing_extra_is_named_before_the_download(monkeypatch, engine, quantization, extra):
     monkeypatch.setitem(sys.modules, extra, None)
     with pytest.raises(InvalidRequest, match=f"needs the optional '{extra}' extra"):
-        before_download(SimpleNamespace(engine=engine, quantization=quantization), manager=None)
+        downloading(SimpleNamespace(engine=engine, quantization=quantization), manager=None).__enter__()
 
 
 def test_a_damaged_checkpoint_fails_the_launch_with_the_file_s_name(server, checkpoint, tmp_path):

@@ -9,6 +9,7 @@ import dis
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache, wraps
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
@@ -117,10 +118,10 @@ def patch_audio(
     audio: Any,
     register: Callable[[], None],
     adjust_spec: Callable[[Any, str | None], Any],
-    before_download: Callable[[Any, Any], None],
+    downloading: Callable[[Any, Any], AbstractContextManager[None]],
     placeholder: type,
 ) -> None:
-    """`adjust_spec` and `before_download` see only our specs. An engine's class `placeholder` is reported as none."""
+    """`adjust_spec` and `downloading` see only our specs. An engine's class `placeholder` is reported as none."""
     cache_manager = __getattr__("CacheManager")
     install = audio._install
     match_audio = audio.core.match_audio
@@ -140,9 +141,10 @@ def patch_audio(
 
     @wraps(download)
     def prepare_and_download(manager: Any, *arguments: Any, **options: Any) -> str:
-        if runs_on_our_engine(manager._model_family):
-            before_download(manager._model_family, manager)
-        return download(manager, *arguments, **options)
+        if not runs_on_our_engine(manager._model_family):
+            return download(manager, *arguments, **options)
+        with downloading(manager._model_family, manager):
+            return download(manager, *arguments, **options)
 
     @wraps(find_class)
     def find(*arguments: Any, **options: Any) -> Any:

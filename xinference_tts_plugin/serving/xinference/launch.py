@@ -1,11 +1,12 @@
 """A launch's options and files, which the worker checks before it starts the model's process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ... import catalog
-from ...catalog.hubs import cached, missing
+from ...catalog.hubs import cached, check_access, missing
 from ...errors import CheckpointError, InvalidRequest, unknown
 from ...utils.extras import missing_extra
 from ...utils.wire import BACKEND_ENGINES, ENGINE, GGUF_QUANTIZATIONS, QUANTIZATIONS, engine_of, opted_in
@@ -49,12 +50,19 @@ def adjust_spec(spec: Any, quantization: str | None) -> Any:
     return spec if asked in (UNSET, (spec.quantization or UNSET).lower()) else spec.copy(update={"quantization": asked})
 
 
-def before_download(spec: Any, manager: Any) -> None:
-    """A missing extra is reported now, and not after gigabytes have arrived."""
+@contextmanager
+def downloading(spec: Any, manager: Any) -> Iterator[None]:
+    """Around Xinference's download. A missing extra is reported first, and not after gigabytes have arrived."""
     for extra in filter(None, ["gguf" if _gguf(spec) else None, _backend(spec)]):
         if message := missing_extra("This launch", extra):
             raise InvalidRequest(message)
     _link_from_hub_cache(spec, manager)
+    try:
+        yield
+    except Exception as error:
+        if entry := _catalog_entry(spec):
+            check_access(entry, spec.model_hub, error)
+        raise
 
 
 def _link_from_hub_cache(spec: Any, manager: Any) -> None:

@@ -8,7 +8,7 @@ from ... import catalog
 from ...utils.wire import ENGINE, GGUF_QUANTIZATIONS, runs_on_our_engine
 from ..replica.adapter import OpenVinoModel, SpeechModel, TensorRtModel
 from . import internals
-from .launch import UNSET, adjust_spec, before_download
+from .launch import UNSET, adjust_spec, downloading
 
 # Xinference's abilities decide which fields its speech page shows. "Voice design" is its instruction box.
 _ABILITIES = {
@@ -51,7 +51,7 @@ class BuiltIn:
 
 
 def attach(audio: Any) -> None:
-    internals.patch_audio(audio, register, adjust_spec, before_download, BuiltIn)
+    internals.patch_audio(audio, register, adjust_spec, downloading, BuiltIn)
 
 
 def register() -> None:
@@ -77,7 +77,6 @@ def register() -> None:
 
 def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
     """One spec per engine, hub and quantization, since Xinference chooses each by choosing a spec."""
-    terms = entry.licence if entry.commercial else f"{entry.licence}, non-commercial use only"
     abilities = sorted({_ABILITIES[ability] for ability in entry.abilities if ability in _ABILITIES})
     for (engine, lacking), download in product(_engines(entry), _downloads(entry, shared)):
         if download["quantization"] in lacking:
@@ -86,7 +85,7 @@ def _specs(entry: catalog.Entry, shared: bool) -> Iterator[dict[str, Any]]:
             "version": 2,
             "model_name": entry.name,
             "model_family": entry.family,
-            "model_description": f"{entry.description} Licence: {terms}.",
+            "model_description": f"{entry.description} Licence: {entry.terms}.",
             "model_ability": ["text2audio", *abilities],
             "model_lang": ["auto", *entry.languages],
             "multilingual": len(entry.languages) > 1,

@@ -80,7 +80,10 @@ class VoiceMenus:
             ((label, name) for name, label in voices.items()),
             chosen if chosen in voices else self._context.renamed.get(chosen),
         )
-        languages = [(tr.term("language", code), code) for code in ("auto", *model.abilities["languages"])]
+        languages = [
+            (tr("language.auto"), "auto"),
+            *((tr.language(code), code) for code in model.abilities["languages"]),
+        ]
         reason = unusable.get(voice["value"])
         warning = Notice("error.voice_unusable", {"name": voice["value"], "reason": reason}, kind="error")
         return {

@@ -19,7 +19,8 @@ _launching = threading.Lock()  # two presses may arrive at once
 
 
 def _licence(entry: catalog.Entry, tr: Translator) -> str:
-    return entry.licence if entry.commercial else tr("models.non_commercial", licence=entry.licence)
+    terms = entry.licence if entry.commercial else tr("models.non_commercial", licence=entry.licence)
+    return f"{terms} · {entry.notice}" if entry.notice else terms
 
 
 def model_choices(entries: Iterable[catalog.Entry], tr: Translator) -> list[tuple[str, str]]:
@@ -33,7 +34,7 @@ def model_choices(entries: Iterable[catalog.Entry], tr: Translator) -> list[tupl
 def _card(entry: catalog.Entry, running: Collection[str], tr: Translator) -> str:
     facts = {
         tr("models.abilities"): " · ".join(tr.term("ability", name) for name in entry.abilities),
-        tr("models.languages"): " · ".join(tr.term("language", code) for code in entry.languages),
+        tr("models.languages"): " · ".join(map(tr.language, entry.languages)),
         tr("models.size"): entry.readable_size,
         tr("models.licence"): _licence(entry, tr),
     }

@@ -8,6 +8,7 @@ from itertools import islice
 import regex
 
 from ...errors import InvalidRequest
+from ...utils.tags import ANY_DIRECTION, ANY_SPEAKER, DIRECTION, SPEAKER
 from ..characters import pattern, well_formed
 from ..lookahead import Lookahead
 from . import chat, ssml
@@ -32,6 +33,7 @@ _NUMBER = pattern(r"(\d{1,3})(?:[.)][ \t]|、)")
 _CLOSING = pattern(rf"(?:\||#+)[ \t]*(?={_END})")
 _TAG = pattern(r"(?i)\[[ \t]*(pause|voice)(?:(?:[\s:=]|(?=\d))([^\[\]]{0,200}))?\]")
 _DURATION = pattern(r"(?i)([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*(ms|s|secs?|seconds?)?")
+_STARTS_AS_NUMBER = pattern(r"[\-+.]?\d")
 _LABEL = pattern(r"!?\[(?:[^\[\]\n]|\[[^\[\]\n]*+\]){0,300}+(?=\])")
 _TARGET = pattern(r'\]\((?:[^\s()]|\([^\s()]*+\))*+(?: "[^"\n]*+")?\)')
 _ADDRESS = pattern(r"\((?:https?:|www\.|[/#])")
@@ -48,12 +50,14 @@ _INLINE = pattern(rf"(?i)</?(?:[abiu]|em|strong|span|code|kbd|small|del|ins|font
 _HTML: list[tuple[regex.Pattern[str], str | Break]] = [(_BLOCK, Break()), (_GAP, " "), (_INLINE, ""), (_COMMENT, "")]
 _ENTITY = pattern(r"&#?\w{2,8};")
 _RUNS = {mark: pattern(rf"\{mark}+") for mark in "*_~`"}
+_KINDS_OF_TAG = {ANY_DIRECTION: DIRECTION.pattern, ANY_SPEAKER: SPEAKER.pattern}
 
 
 @lru_cache(maxsize=16)
 def any_of(tags: tuple[str, ...]) -> regex.Pattern[str]:
     """Matches a model's own tags, as group 1."""
-    choices = "|".join(regex.escape(tag) for tag in sorted(filter(None, tags), key=len, reverse=True))
+    longest_first = sorted(filter(None, tags), key=len, reverse=True)
+    choices = "|".join(_KINDS_OF_TAG.get(tag) or regex.escape(tag) for tag in longest_first)
     return pattern(f"({choices or '(?!)'})")
 
 
@@ -72,7 +76,9 @@ class MarkupParser:
     def __init__(self, keep: tuple[str, ...] = (), strip: bool = True) -> None:
         self.voices: dict[str, None] = {}  # those named so far, in order
         self.has_document = False
-        self._keep = any_of(keep) if keep else None
+        # A direction is whatever is left in brackets once our tags, links and citation marks are gone.
+        self._has_directions = ANY_DIRECTION in keep
+        self._keep = any_of(tuple(tag for tag in keep if tag != ANY_DIRECTION)) if keep else None
         self._strip = strip
         self._recent = "\n"  # the end of the wording
         self._line_start = True
@@ -122,7 +128,7 @@ class MarkupParser:
 
     def _in_document(self, ahead: Lookahead, document: ssml.Document) -> Iterator[str | Item]:
         start = ahead.position
-        if ahead.peek() == "[" and (tag := _tag(ahead)):
+        if ahead.peek() == "[" and (tag := _tag(ahead, self._has_directions)):
             document.check(" " * (ahead.position - start))
             yield tag
             return
@@ -181,7 +187,7 @@ class MarkupParser:
         is_prose = not self._fenced and not self._in_code
         if self._keep and not _PLAIN.match(character) and (kept := ahead.accept(self._keep, closed=True)):
             yield kept
-        elif character == "[" and (tag := _tag(ahead)):
+        elif character == "[" and (tag := _tag(ahead, self._has_directions)):
             yield tag
         elif character == "<" and is_prose and not self._has_prose and ahead.match(ssml.DOCUMENT, closed=True):
             self._document = ssml.Document()
@@ -260,7 +266,7 @@ def _is_emphasis(before: str, run: str, after: str) -> bool:
     return not ((before == " " and after == " ") or (run == "*" and before.isdigit() and after.isdigit()))
 
 
-def _tag(ahead: Lookahead) -> Pause | VoiceTag | None:
+def _tag(ahead: Lookahead, has_directions: bool) -> Pause | VoiceTag | None:
     found = ahead.match(_TAG, closed=True)
     if not found:
         return None
@@ -270,6 +276,8 @@ def _tag(ahead: Lookahead) -> Pause | VoiceTag | None:
     duration = _DURATION.fullmatch(value) if is_pause else None
     if not duration and (not (is_pause or value) or ahead.match(_ADDRESS, len(written), closed=True)):
         return None  # as in the link [voice assistants](https://example.org)
+    if is_pause and has_directions and not _STARTS_AS_NUMBER.match(value):
+        return None  # the model's own, as [pause] and [pause briefly] are
     ahead.take(len(written))
     if not is_pause:
         return VoiceTag(value)
