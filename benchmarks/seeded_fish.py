@@ -17,8 +17,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a new one")
     args = parser.parse_args()
     args.folder.mkdir(parents=True)
-    ids = fishaudio.write_configs(args.release, args.folder)
-    released.write_configs(f"fishaudio-{args.release}", args.folder)
+    ids = released.write_fishaudio(args.release, args.folder)
     fishaudio.write_weights(args.release, args.folder, ids, tensor_lists.RELEASED, WIDTHS[args.release])
 
 

@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.books.humming import Hummer
-from xinference_tts_plugin import InvalidRequest
+from xinference_tts_plugin import InvalidRequest, catalog
 from xinference_tts_plugin.books.batch import JOURNAL, speak_prompts
 from xinference_tts_plugin.books.prompts import read_prompts
 from xinference_tts_plugin.cli import app
@@ -63,6 +63,15 @@ def test_no_link_leads_out_of_the_folder(prompts, tmp_path):
     (tmp_path / "out/menu").symlink_to(tmp_path)
     with pytest.raises(InvalidRequest, match="a link leads"):
         speak_prompts(prompts(TABLE), Hummer(), tmp_path / "out", {})
+
+
+def test_a_bare_pause_is_refused_before_any_speech_unless_it_is_the_models_own(prompts, tmp_path):
+    speaker, table = Hummer(), prompts("name,text\na,Hi.\nb,Well [pause] yes.")
+    with pytest.raises(InvalidRequest, match="line 3: Cannot read the length"):
+        speak_prompts(table, speaker, tmp_path / "out", {})
+    assert not speaker.asked
+    speaker.info["tags"] = catalog.find("FishAudio-S2-Pro").tags
+    assert speak_prompts(table, speaker, tmp_path / "out", {}).spoken == 2
 
 
 def test_only_what_is_changed_missing_or_flawed_is_spoken_again(prompts, tmp_path):

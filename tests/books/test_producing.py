@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from tests.books.humming import Hummer
 from tests.support.whisper import MODEL
-from xinference_tts_plugin import InvalidRequest, load
+from xinference_tts_plugin import InvalidRequest, catalog, load
 from xinference_tts_plugin.books import Output, Stopped, narrate, open_document, read_document
 from xinference_tts_plugin.books.script import write_script
 from xinference_tts_plugin.cli import app
@@ -53,6 +53,16 @@ def test_a_dry_run_needs_no_model_and_writes_nothing(command, tmp_path):
         "chapters": [{"title": "Chapter 2", "spoken": ["Chapter two", "Please bring three warm coats."]}],
     }
     assert [path.name for path in tmp_path.iterdir()] == ["b.txt"]
+
+
+def test_a_book_keeps_its_models_tags_and_warns_of_speakers_that_it_cannot_keep(command, read, tmp_path, warnings):
+    (tmp_path / "b.txt").write_text(text := "<|speaker:1|>Well [pause] yes.\n\nNo.")
+    (chapter,) = json.loads(command("--dry-run", "--json", "--model", "fishaudio-s2-pro").stdout)["chapters"]
+    speaker = Hummer()
+    speaker.info["tags"] = catalog.find("FishAudio-S2-Pro").tags
+    read(text, speaker)
+    assert sorted(speaker.asked)[::-1] == chapter["spoken"] == ["<|speaker:1|>Well [pause] yes.", "<|speaker:1|>No."]
+    assert "[voice NAME]" in warnings[0]
 
 
 @pytest.mark.parametrize(

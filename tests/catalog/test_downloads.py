@@ -77,6 +77,16 @@ def test_an_interrupted_download_is_refused_then_completed_then_needs_no_network
     assert attempts == []
 
 
+@pytest.mark.parametrize("hub", ["main"], indirect=True)
+@pytest.mark.parametrize(("name", "is_gated"), [("FishAudio-S1-mini", True), ("FishSpeech-1.5", False)])
+def test_only_a_gated_models_refusal_says_how_to_get_access(hub, checkpoint, name, is_gated):
+    entry = catalog.find(name)
+    hub.repositories[entry.hubs["huggingface"].id], hub.withheld = checkpoint("fishaudio-s1"), {"model.pth"}
+    with pytest.raises(CheckpointError, match=f"Could not download {name}") as refusal:
+        catalog.download(entry)
+    assert ("accept its terms" in str(refusal.value)) == ("HF_TOKEN" in str(refusal.value)) == is_gated
+
+
 def test_modelscope_is_asked_only_once_its_cache_proves_empty(monkeypatch, unplug, tmp_path):
     import modelscope
 

@@ -122,6 +122,7 @@ def test_models_lists_the_catalog(run):
     assert code == 0
     for entry, block in zip(catalog.entries().values(), printed.split("\n\n"), strict=True):
         assert all(fact in block for fact in (entry.name, entry.licence, *entry.abilities, *entry.languages))
+    assert "Fish Audio Research License (no commercial use). Built with Fish Audio" in printed
     assert "64 MB" in printed and "2.5 GB" in printed
 
 

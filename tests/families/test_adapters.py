@@ -162,7 +162,7 @@ def fish_checkpoint(base, path):
     return weights
 
 
-@pytest.mark.parametrize("kind", ["fish-1.4", "fish-1.5"])
+@pytest.mark.parametrize("kind", ["fish-1.4", "fish-1.5", "fishaudio-s1"])
 def test_a_fish_checkpoint_merges_as_loralib_does(checkpoint, tmp_path, kind):
     expected = fish_checkpoint(checkpoint(kind), adapter := tmp_path / "step_000000100.ckpt")
     merged = merge(checkpoint(kind), tmp_path / "merged", adapter=adapter)

@@ -42,7 +42,7 @@ class Folder:
         return sorted(file for file in self.path.rglob("*") if file.is_file() and re.search(pattern, file.name))
 
     def configs(self):
-        return self.files(r"^(?!vocab|.*token).*\.(json|yaml)$")
+        return self.files(r"^(?!vocab|.*token|.*index).*\.(json|yaml)$")
 
     def open(self):
         """As far as a load goes before it speaks."""

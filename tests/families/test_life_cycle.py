@@ -1,9 +1,7 @@
 """Every family can be built from its configs, loaded, trained and saved, and its inference passes change no result."""
 
 import gc
-import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
+from tests.support.recordings import unsharded
 from tests.support.signals import snr_db, voiced
 from tests.tiny import SPEAKERS, family_of
 from xinference_tts_plugin import catalog, load
@@ -81,9 +80,7 @@ def test_the_table_maps_every_name_both_ways(opened):
 def test_load_then_save_gives_the_same_files_and_tensors(kind, opened, checkpoint, tmp_path):
     source, saved = checkpoint(kind), tmp_path / "saved"
     opened().save(saved)
-    # Shards are saved as one file.
-    names = (str(path.relative_to(source)) for path in source.rglob("*") if path.is_file())
-    files = sorted({Path(re.sub(r"-\d+-of-\d+|\.index\.json", "", name)) for name in names})
+    files = sorted(unsharded(path.relative_to(source) for path in source.rglob("*") if path.is_file()))
     assert files == sorted(path.relative_to(saved) for path in saved.rglob("*") if path.is_file())
     for file in files:
         if file.as_posix() in weight_files(kind):

@@ -24,7 +24,7 @@ def uid(request, server, launch_tiny):
         request.getfixturevalue("served_cloner")
         yield "cloner"
     else:
-        launch_tiny("FishSpeech-1.5", "fish-1.5", "fish")
+        launch_tiny("FishAudio-S2-Pro", "fishaudio-s2", "fish")
         yield "fish"
         server.client.terminate_model("fish")
 

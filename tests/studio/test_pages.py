@@ -428,6 +428,7 @@ def test_launching_asks_twice_can_be_cancelled_and_tells_of_a_failure(page, remo
     running = remote.models()
     open_tab(page, "tab.models")
     expect(page.locator(".card", has_text="Spark-TTS-0.5B")).to_contain_text(re.compile("Running.*no commercial use"))
+    expect(page.locator(".card", has_text="S2-Pro")).to_contain_text("no commercial use · Built with Fish Audio")
     expect(field(page, "catalog")).to_have_value("Piper")
     field(page, "model-path").fill(str(steady_piper))
     page.click("#launch")

@@ -1,5 +1,8 @@
 """Small data sets for training, and what a trained model should give back for them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 
 from xinference_tts_plugin import catalog
@@ -51,3 +54,8 @@ def contents(folder):
 def result_of(output):
     """The files of a training's result, without the record of the run."""
     return {name: content for name, content in contents(output).items() if not name.startswith("training/")}
+
+
+def unsharded(paths):
+    """The paths after a save, which joins shards into one file."""
+    return {Path(re.sub(r"-\d+-of-\d+|\.index\.json", "", str(path))) for path in paths}

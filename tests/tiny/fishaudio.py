@@ -47,11 +47,11 @@ def weight_files(variant):
     return {"model.safetensors": "fishaudio-s2", "codec.pth": "fishaudio-codec"}
 
 
-def write_configs(variant, folder):
+def write_configs(variant, folder, unused_tokens=4096):
     """Returns the control tokens' ids."""
     if variant.startswith("s1"):
         # Upstream's penalty takes codes for token ids. As released, none of them must be a speech token's.
-        ids, config = fish.write_tiktoken(folder, CONTROLS, unused=4096), s1_config
+        ids, config = fish.write_tiktoken(folder, CONTROLS, unused_tokens), s1_config
     else:
         ids, config = fish.write_tokenizer_json(folder, CONTROLS), s2_config
     write_json(folder / "config.json", config(SLOW | {"vocab_size": max(ids.values()) + 1}, FAST, 1))

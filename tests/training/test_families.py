@@ -3,12 +3,13 @@
 import json
 import wave
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.support.recordings import TEXTS, TUNABLE, codes_of, contents, greedy, recording, write_data
+from tests.support.recordings import TEXTS, TUNABLE, codes_of, contents, greedy, recording, unsharded, write_data
 from tests.support.signals import snr_db
 from xinference_tts_plugin import InvalidRequest, catalog, finetune, load, merge
 from xinference_tts_plugin.audio import decode_clip
@@ -46,7 +47,7 @@ def test_a_trained_model_gives_its_recordings_codes_back_and_ends(checkpoint, da
         assert any(sample.readframes(sample.getnframes()))
 
     whole = merge(output, tmp_path / "merged") if method == "lora" else output
-    assert contents(whole).keys() >= before.keys()
+    assert set(map(Path, contents(whole))) >= unsharded(before)
     for folder, quantization in (output, "int8"), (whole, "exact"):
         with load(folder, "cpu", quantization=quantization) as model:
             assert model.info.voices == ("Anna",)

@@ -31,7 +31,7 @@ QWEN2 = {
 def write_configs(kind, folder):
     family, _, variant = kind.partition("-")
     folder.mkdir(parents=True, exist_ok=True)
-    writers = {"qwen3": _qwen3, "fish": _fish, "fishaudio": _fishaudio, "spark": _spark, "cosyvoice3": _cosyvoice3}
+    writers = {"qwen3": _qwen3, "fish": _fish, "fishaudio": write_fishaudio, "spark": _spark, "cosyvoice3": _cosyvoice3}
     writers[family](variant, folder)
 
 
@@ -76,10 +76,12 @@ def _fish(version, folder):
     write_json(folder / "config.json", fish.CONFIG | sizes | own[version])
 
 
-def _fishaudio(variant, folder):
-    fishaudio.write_configs(variant, folder)
+def write_fishaudio(variant, folder):
+    """Returns the control tokens' ids. S1's speech tokens come last, since upstream fails if it draws a later id."""
+    vocab_size = 155776
+    ids = fishaudio.write_configs(variant, folder, vocab_size - 256 - len(fish.MERGES) - len(fishaudio.CONTROLS))
     (folder / "codec.json").unlink()
-    slow = fishaudio.SLOW | {"vocab_size": 155776}
+    slow = fishaudio.SLOW | {"vocab_size": vocab_size}
     if variant == "s1":
         sizes = {"dim": 1024, "n_head": 16, "n_local_heads": 8, "head_dim": 64, "intermediate_size": 3072}
         config = fishaudio.s1_config(slow | sizes | {"n_layer": 28, "head_dim": 128, "max_seq_len": 8192}, sizes, 4)
@@ -87,6 +89,7 @@ def _fishaudio(variant, folder):
         sizes = {"dim": 2560, "n_head": 32, "n_local_heads": 8, "head_dim": 128, "intermediate_size": 9728}
         config = fishaudio.s2_config(slow | sizes | {"n_layer": 36, "max_seq_len": 32768}, sizes, 4)
     write_json(folder / "config.json", config)
+    return ids
 
 
 def _spark(variant, folder):

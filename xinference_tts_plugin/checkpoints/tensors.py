@@ -35,7 +35,8 @@ def shard_index(path: Path) -> Path:
 
 def shard_paths(path: Path) -> list[Path]:
     """`path`, or else the shards that the index beside it lists."""
-    if path.exists() or not shard_index(path).exists():
+    has_shards = shard_index(path).exists() or any(path.parent.glob(f"{path.stem}-*-of-*{path.suffix}"))
+    if path.exists() or not has_shards:
         return [path]
     with reading(shard_index(path)) as index:
         names = sorted(set(read_json(index)["weight_map"].values()))

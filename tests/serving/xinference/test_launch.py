@@ -168,6 +168,11 @@ def test_an_interrupted_download_is_completed_by_a_later_launch(server, server_h
         assert uid not in remote.models()
 
 
+def test_a_gated_model_says_how_to_get_access(server):
+    with pytest.raises(DownloadFailed, match=r"huggingface\.co/fishaudio/s1-mini and accept its terms.*HF_TOKEN"):
+        server.launch("FishAudio-S1-mini")
+
+
 def test_a_gguf_quantization_downloads_only_its_own_files_and_streams(server, fake_hub, checkpoint, tmp_path):
     write_qwen3(checkpoint("qwen3-customvoice"), tmp_path, "Q8_0")
     write_qwen3(checkpoint("qwen3-customvoice"), tmp_path, "F32")

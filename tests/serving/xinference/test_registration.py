@@ -14,8 +14,8 @@ from xinference.model import audio
 from xinference.model.utils import get_engine_params_by_name
 
 def look():
-    def built(**options):
-        model = audio.core.create_audio_model_instance("uid", "FishSpeech-1.5", model_path=sys.argv[1], **options)
+    def built(name="FishSpeech-1.5", **options):
+        model = audio.core.create_audio_model_instance("uid", name, model_path=sys.argv[1], **options)
         return type(model).__name__
 
     return {
@@ -25,6 +25,7 @@ def look():
         "cosyvoice": get_engine_params_by_name("audio", "Fun-CosyVoice3-0.5B", False),
         "piper": list(audio.AUDIO_ENGINES["Piper"]),
         "default": [built(enable_virtual_env=True), built(enable_virtual_env=False)],
+        "s_series": [built("FishAudio-S1-mini"), built("FishAudio-S2-Pro")],
         "named": [built(model_engine="pytorch"), built(model_engine="tts-plugin", quantization="int8")],
     }
 
@@ -50,6 +51,7 @@ def test_a_built_in_model_with_no_engine_stays_the_default_and_can_be_named(tabl
     assert first["engines"] == {"FishSpeech-1.4": ours, "FishSpeech-1.5": ["PyTorch", *ours]}
     assert first["offered"] == ["PyTorch", *ours]
     assert first["default"] == ["FishSpeechModel", "FishSpeechModel"]
+    assert first["s_series"] == ["FishSpeechModel", "PyTorchFishAudioModel"]
     assert first["named"] == ["FishSpeechModel", "SpeechModel"]
 
 
