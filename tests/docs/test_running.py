@@ -39,6 +39,8 @@ TINY = {
     "VoiceDesign": "qwen3-voicedesign",
     "FishSpeech-1.4": "fish-1.4",
     "FishSpeech-1.5": "fish-1.5",
+    "FishAudio-S1-mini": "fishaudio-s1",
+    "FishAudio-S2-Pro": "fishaudio-s2",
     "Spark-TTS-0.5B": "spark-0.5b",
     "CosyVoice3-0.5B": "cosyvoice3-0.5b",
 }
