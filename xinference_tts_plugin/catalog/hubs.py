@@ -65,7 +65,7 @@ def check_access(entry: Entry, hub: str, error: BaseException) -> None:
     from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 
     for cause in _causes(error):
-        is_refusal = isinstance(cause, HfHubHTTPError) and cause.response.status_code in (401, 403)
+        is_refusal = isinstance(cause, HfHubHTTPError) and getattr(cause.response, "status_code", 0) in (401, 403)
         if isinstance(cause, GatedRepoError) or (entry.gated and is_refusal):
             raise CheckpointError(
                 f"Could not download {entry.name}, because it is gated. Sign in at "
