@@ -13,6 +13,7 @@ from tests.tiny.seeded import save_tensors
 from xinference_tts_plugin.checkpoints.checkpoint import Checkpoint, without_weights
 from xinference_tts_plugin.checkpoints.files import read_json, reading
 from xinference_tts_plugin.checkpoints.names import WeightFile, under
+from xinference_tts_plugin.checkpoints.tensors import open_tensors, write_tensors
 from xinference_tts_plugin.checkpoints.weight_norm import weight_norm
 from xinference_tts_plugin.errors import CheckpointError
 
@@ -113,6 +114,15 @@ def test_shards_load_and_are_saved_as_one_file(sharded, tmp_path):
     Checkpoint(sharded.parent, [WeightFile(sharded.name, {"layer": "fc.0"})]).save(modules, tmp_path / "saved")
     assert [file.name for file in (tmp_path / "saved").iterdir()] == ["model.safetensors"]
     assert_close(load_file(tmp_path / "saved/model.safetensors"), TENSORS)
+
+
+def test_tied_and_transposed_tensors_are_written_whole_and_a_view_without_the_rest(path):
+    large = torch.arange(100_000.0)
+    tensors = {"embedding": WEIGHT, "head": WEIGHT, "transposed": WEIGHT.T, "view": large[5:10]}
+    write_tensors(path, tensors)
+    stored = open_tensors(path)
+    assert_close({name: stored.read(name) for name in stored.names()}, tensors)
+    assert path.stat().st_size < large.nbytes / 10
 
 
 def test_a_missing_shard_is_named(sharded):

@@ -155,7 +155,7 @@ class Checkpoint:
             kept = {id(ours[name]) for name in stored.names & ours.keys()}
             untied = {name for name, tensor in ours.items() if id(tensor) not in kept}
             tensors = {
-                name: (ours[name] if name in ours else stored.read(name)).detach().to("cpu", copy=True).contiguous()
+                name: ours[name] if name in ours else stored.read(name)
                 for name in sorted(stored.names | untied)
                 if not name.endswith(".scales") and not name.startswith(file.dropped)  # int8 is saved as floats
             }

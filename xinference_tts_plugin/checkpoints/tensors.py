@@ -5,7 +5,7 @@ import pickle
 import re
 import weakref
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -149,8 +149,20 @@ def open_tensors(path: Path, *, training_state: bool = False) -> TensorReader:
     return PickleReader(path, training_state=training_state)
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+def _unshared(tensors: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+    """Safetensors refuses shared memory, and a pickle stores all that a view is cut from. Only those are copied."""
+    addresses: set[int] = set()
+    for name, given in tensors.items():
+        tensor = given.detach().cpu().contiguous()
+        if tensor.untyped_storage().nbytes() != tensor.nbytes or tensor.data_ptr() in addresses:
+            tensor = tensor.clone()
+        addresses.add(tensor.data_ptr())
+        yield name, tensor
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Both libraries have their own error for a failed write. It becomes an `OSError` again."""
+    tensors = dict(_unshared(tensors))
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         if path.suffix == ".safetensors":

@@ -145,7 +145,7 @@ class TunableFamily(FrameFamily):
 
 def write_speakers(folder: Path, speakers: Sequence[TrainedSpeaker], manifest: Manifest) -> None:
     tensors = {
-        f"{number}.{name}": tensor.cpu().contiguous().clone()
+        f"{number}.{name}": tensor
         for number, speaker in enumerate(speakers)
         for name, tensor in speaker.tensors.items()
     }

@@ -27,7 +27,7 @@ class TrainedWeights:
     peft_config: dict[str, object] | None = None
 
     def save(self, folder: Path) -> None:
-        write_tensors(folder / self.file, {name: weight.detach().cpu() for name, weight in self.parameters.items()})
+        write_tensors(folder / self.file, self.parameters)
         if self.peft_config:
             (folder / PEFT_CONFIG).write_text(json.dumps(self.peft_config, indent=2), encoding="utf-8")
 

@@ -111,7 +111,7 @@ class Trainer:
 
     def save_state(self, path: Path) -> None:
         state, named = self._optimizer.state, self.weights.parameters.items()
-        write_tensors(path, {f"{name}:{key}": value.cpu() for name, w in named for key, value in state[w].items()})
+        write_tensors(path, {f"{name}:{key}": value for name, w in named for key, value in state[w].items()})
 
     def load_state(self, path: Path) -> None:
         stored = open_tensors(path)
