@@ -125,6 +125,13 @@ def test_tied_and_transposed_tensors_are_written_whole_and_a_view_without_the_re
     assert path.stat().st_size < large.nbytes / 10
 
 
+def test_written_weights_have_the_permissions_of_any_new_file(path):
+    (other := path.with_name("config.json")).touch()
+    path.unlink()
+    write_tensors(path, TENSORS)
+    assert path.stat().st_mode == other.stat().st_mode
+
+
 def test_a_missing_shard_is_named(sharded):
     sharded.with_name("model-00002-of-00002.safetensors").unlink()
     with pytest.raises(CheckpointError, match=r"model-00002-of-00002\.safetensors is missing"):

@@ -6,6 +6,7 @@ import re
 import weakref
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -166,7 +167,11 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         if path.suffix == ".safetensors":
+            path.touch()
+            mode = path.stat().st_mode
             save_file(tensors, path, metadata={"format": "pt"})
+            with suppress(OSError):  # some file systems have no permissions
+                path.chmod(mode)  # the library's file is private, so a server under another account could not read it
         else:
             with path.open("wb") as file:
                 torch.save(tensors, file)
