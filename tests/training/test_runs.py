@@ -248,11 +248,15 @@ def test_a_missing_extra_is_named(train, monkeypatch):
         train()
 
 
-def test_too_little_memory_is_known_before_anything_is_encoded(train, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [({"method": "full"}, "With --method lora"), ({}, "With --dtype bfloat16"), ({"dtype": "bfloat16"}, "Free some")],
+)
+def test_too_little_memory_is_known_before_anything_is_encoded(train, tmp_path, monkeypatch, options, advice):
     monkeypatch.setattr(memory, "available_memory", lambda: 10**6)
     monkeypatch.setattr(run, "Encoder", None)
-    with pytest.raises(InvalidRequest, match=r"needs about .* GB of memory, and cpu has .*--method lora"):
-        train(method="full")
+    with pytest.raises(InvalidRequest, match=rf"needs about .* GB of memory, and cpu has .* free\. {advice}"):
+        train(**options)
     assert not (tmp_path / "out").exists()
 
 

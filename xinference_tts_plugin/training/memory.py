@@ -41,8 +41,9 @@ def check_memory(
     else:
         free = available_memory()
     if (needed := copies * needed_bytes(family, rank, dtype, device)) > free:
-        lora = needed_bytes(family, rank or family.recipe.rank, dtype, device)
-        other = f" With --method lora it needs about {copies * lora / 1e9:.1f} GB." if rank is None else ""
+        option, other_dtype = ("--method lora", dtype) if rank is None else ("--dtype bfloat16", torch.bfloat16)
+        less = copies * needed_bytes(family, rank or family.recipe.rank, other_dtype, device)
+        other = f" With {option} it needs about {less / 1e9:.1f} GB." if less < needed else ""
         raise InvalidRequest(
             f"This training needs about {needed / 1e9:.1f} GB of memory, and {device} has {free / 1e9:.1f} GB free."
             f"{other} Free some memory, or choose a smaller model or another device."
